@@ -1,0 +1,1 @@
+from harbatch import privacy

@@ -1,0 +1,1 @@
+"""Person detectors, pose estimators, and the runtimes that execute their networks."""

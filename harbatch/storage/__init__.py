@@ -1,0 +1,1 @@
+"""Local and S3 files, the inputs that users list, and the ledger of committed shards."""

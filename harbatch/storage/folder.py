@@ -1,0 +1,93 @@
+"""An output folder, in which every file appears whole or not at all."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from harbatch import tables
+from harbatch.errors import UsageError
+from harbatch.storage import files
+from harbatch.storage.entries import Entry
+
+WORK = "_work"
+
+
+class Folder:
+    """Names are relative, with forward slashes."""
+
+    def __init__(self, uri: str) -> None:
+        self.uri = files.resolve(uri)
+        self.check_claim: Callable[[], None] = lambda: None
+
+    def __truediv__(self, name: str) -> str:
+        return files.join(self.uri, name)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Be its only writer. Within this, `check_claim` raises if that has stopped being so."""
+        with files.backend(self.uri).claim(self.uri, self / WORK) as self.check_claim:
+            yield
+
+    def list(self, name: str) -> dict[str, Entry]:
+        """The files directly in a subfolder, by name."""
+        root = self / name
+        found = files.walk(root)
+        return {files.name_of(e.uri): e for e in found if files.parent(e.uri) == root}
+
+    def delete(self, *names: str) -> None:
+        if names:
+            self.check_claim()
+            files.backend(self.uri).delete([self / name for name in names])
+
+    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
+        return files.backend(self.uri).writing(self / name, self / WORK)
+
+    def write_bytes(self, name: str, data: bytes) -> None:
+        with self.writing(name) as file:
+            file.write(data)
+
+    def write_json(self, name: str, value: object) -> None:
+        self.write_bytes(name, json.dumps(value, indent=2).encode() + b"\n")
+
+    def read_json(self, name: str) -> Any:
+        """None if there is no such file."""
+        try:
+            return json.loads(files.read_bytes(self / name))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValueError as error:
+            raise UsageError(f"{self / name} is not the JSON that was expected: {error}.") from None
+
+    def write_table(self, name: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+        """Streams `parts` into one Parquet file, gathering small ones into row groups."""
+        with self.writing(name) as file, tables.parquet_writer(file, schema) as writer:
+            waiting: list[pa.Table] = []
+            rows = size = 0
+            for part in parts:
+                waiting.append(part)
+                rows, size = rows + len(part), size + part.nbytes
+                if rows >= tables.ROW_GROUP_ROWS or size >= tables.ROW_GROUP_BYTES:
+                    writer.write_table(pa.concat_tables(waiting), 2 * tables.ROW_GROUP_ROWS)
+                    waiting, rows, size = [], 0, 0
+            if rows:
+                writer.write_table(pa.concat_tables(waiting))
+
+
+@contextmanager
+def open_parquet(file: str | Entry) -> Iterator[pq.ParquetFile]:
+    with files.open_file(file) as opened:
+        try:
+            yield pq.ParquetFile(opened)
+        except pa.ArrowInvalid as error:
+            uri = file if isinstance(file, str) else file.uri
+            raise UsageError(f"{uri} is not a readable Parquet file: {error}") from None
+
+
+def row_groups(file: str | Entry, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    with open_parquet(file) as parquet:
+        for number in range(parquet.num_row_groups):
+            yield parquet.read_row_group(number, columns, use_threads=False)

@@ -1,0 +1,1 @@
+"""From frames to tracked people: where to run the networks, and who is who."""

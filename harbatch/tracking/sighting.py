@@ -1,0 +1,58 @@
+"""One person in one frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from harbatch.pose import boxes, nms
+from harbatch.video.frame import Frame
+
+SURE = 0.3  # the confidence above which a joint's place can be relied on
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    frame: Frame
+    box: np.ndarray  # (4,)
+    keypoints: np.ndarray  # (23, 3)
+    detection: float = 0.0  # the detector's score, where the box came from it
+    interpolated: bool = False
+
+    @cached_property
+    def presence(self) -> float:
+        """The confidence of the better half of the body, so that waist-up people score well."""
+        return float(np.sort(self.keypoints[:17, 2])[-9:].mean())
+
+    @cached_property
+    def size_px(self) -> float:
+        return float(np.sqrt(max(boxes.areas(self.box), 1)))
+
+    @cached_property
+    def sure(self) -> np.ndarray:
+        """A mask of the reliable joints, which always has some."""
+        confidence = self.keypoints[:, 2]
+        return confidence >= min(SURE, np.sort(confidence)[-3])
+
+    @cached_property
+    def hull(self) -> np.ndarray:
+        points = self.keypoints[self.sure, :2]
+        return np.concatenate([points.min(0), points.max(0)])
+
+    @property
+    def box_from_pose(self) -> np.ndarray:
+        """What a detector would draw: the joints, with room for the head, hands and feet."""
+        margins = np.array([-0.05, -0.09, 0.05, 0.03]) * boxes.sides(self.hull).max()
+        return boxes.clipped(self.hull + margins, self.frame.width, self.frame.height)
+
+    def repeats(self, others: Sequence["Sighting"]) -> np.ndarray:
+        """For each of `others`, whether it is this same person."""
+        if not others:
+            return np.zeros(0, bool)
+        return nms.same_person(self.keypoints[None], self.box[None], *stacked(others))[0]
+
+
+def stacked(sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
+    """Keypoints and boxes."""
+    return np.array([s.keypoints for s in sightings]), np.array([s.box for s in sightings])

@@ -1,0 +1,1 @@
+"""Decoded frames, upright and with trustworthy times."""

@@ -1,0 +1,139 @@
+"""Reads a video in order through PyAV, in bounded memory."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+
+from harbatch.errors import VideoError
+from harbatch.video import timeline
+from harbatch.video.container import missing_bytes
+from harbatch.video.frame import Frame, Orientation
+
+SEEK_MARGIN_S = 1.5
+ASSUMED_FPS = 25.0
+_FULL_RANGE = 2
+_PLANAR_YUV = re.compile(r"yuv[aj]?4\d\dp(?:(\d+)le)?")
+_MAX_DEMUX_ERRORS = 100
+
+
+class Reader:
+    """The frames of one video. What was wrong with the file is in `damage` once they are read."""
+
+    def __init__(
+        self, file: IO[bytes], container: InputContainer, stream: VideoStream, threads: int = 1
+    ) -> None:
+        self._container, self._stream = container, stream
+        stream.codec_context.thread_count = threads
+        stream.codec_context.thread_type = "AUTO"
+        self._missing_bytes = missing_bytes(file, container, stream)
+        self.bad_packets = 0
+        rate = stream.guessed_rate or stream.average_rate
+        self.header_fps = float(rate) if rate else ASSUMED_FPS
+        self.header_duration_s = (container.duration or 0) / av.time_base
+
+        self._pictures = self._timed()
+        if (first := next(self._pictures, None)) is None:
+            codec = stream.codec_context.name
+            raise VideoError(f"no frame could be decoded: the {codec} stream is empty or damaged")
+        self._origin_s, picture = first
+        self._pictures = itertools.chain([first], self._pictures)
+        self._orientation = _orientation(picture)
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        size = (max(1, round(picture.width * pixel_aspect)), picture.height)
+        self.width, self.height = size if self._orientation[0][0] else size[::-1]
+
+    @property
+    def damage(self) -> str | None:
+        if self._missing_bytes:
+            return f"the file ends early: {self._missing_bytes:,} bytes are missing; copy it again"
+        if self.bad_packets:
+            return "the file has damaged data: some frames are missing or garbled"
+        return None
+
+    def frames(self, start_s: float = 0) -> Iterator[Frame]:
+        """Frames from `start_s` on, numbered from 0 there. A reader is read once."""
+        if start_s > SEEK_MARGIN_S:
+            target = (self._origin_s + start_s - SEEK_MARGIN_S) / float(self._stream.time_base)
+            try:
+                self._container.seek(int(target), stream=self._stream)
+            except av.FFmpegError as error:
+                raise VideoError(f"the file cannot be sought: {error.strerror}") from None
+            self._pictures = self._timed()
+        # Rounded, so that every reading of a frame falls on the same side of a boundary.
+        timed = ((round(time - self._origin_s, 6), picture) for time, picture in self._pictures)
+        wanted = itertools.dropwhile(lambda item: item[0] < start_s, timed)
+        for index, (time_s, picture) in enumerate(wanted):
+            yield self._frame(index, time_s, picture)
+
+    def _timed(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        tick_s = float(self._stream.time_base)
+        return timeline.repaired(
+            ((None if p.pts is None else p.pts * tick_s, p) for p in self._decoded()),
+            step_s=1 / self.header_fps,
+            reorder=timeline.REORDER_FRAMES if self._stream.codec_context.has_b_frames else 0,
+            may_jump=self._container.format.name in ("mpeg", "mpegts"),
+        )
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        # A recording, like a seek, may begin between keyframes: that is not damage.
+        begun = False
+        for packet in self._packets():
+            begun = begun or packet is None or packet.is_keyframe
+            try:
+                pictures = self._stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                self.bad_packets += begun
+                continue
+            if any(part is not None and part.is_corrupt for part in (packet, *pictures)):
+                self.bad_packets += begun
+            yield from pictures
+
+    def _packets(self) -> Iterator[av.Packet | None]:
+        """The stream's packets, then None to flush the decoder."""
+        for _ in range(_MAX_DEMUX_ERRORS):
+            try:
+                # An empty packet repeats the last frame in AVI, but would flush the decoder.
+                yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+                break
+            except av.FFmpegError:
+                self.bad_packets += 1
+        yield None
+
+    def _frame(self, index: int, time_s: float, picture: av.VideoFrame) -> Frame:
+        interlaced = picture.interlaced_frame
+        if not (planar := _PLANAR_YUV.fullmatch(picture.format.name)):
+            picture = picture.reformat(format="yuv444p", dst_colorspace="itu601", threads=1)
+        bits = int(planar[1] or 8) if planar else 8
+        planes = []
+        for plane in picture.planes[:3]:
+            samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
+            rows = samples.reshape(plane.height, -1)[:, : plane.width]
+            planes.append(rows[::2] if interlaced else rows)  # one field is one instant
+        return Frame(
+            index,
+            time_s,
+            self.width,
+            self.height,
+            planes,
+            self._orientation,
+            bits,
+            full_range=picture.color_range == _FULL_RANGE or picture.format.name[3] == "j",
+            colorspace=picture.colorspace,
+            transfer=picture.color_trc,
+        )
+
+
+def _orientation(picture: av.VideoFrame) -> Orientation:
+    """The display matrix, mirroring included, snapped to the nearest quarter turn."""
+    if (tag := picture.side_data.get("DISPLAYMATRIX")) is None:
+        return (1, 0), (0, 1)
+    a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist()
+    if abs(a) >= abs(b):
+        return (1 if a >= 0 else -1, 0), (0, 1 if d >= 0 else -1)
+    return (0, 1 if b >= 0 else -1), (1 if c >= 0 else -1, 0)
