@@ -8,9 +8,10 @@ written last and is the commit. A shard may name one that it replaces, which is 
 import re
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,7 @@ from harbatch.storage.folder import Folder, open_parquet, row_groups
 VIDEOS = "videos"
 _SHARD_NAME = re.compile(r"part-[0-9a-f]{24}\.parquet")
 _REPLACES = b"harbatch.replaces"
+Rows = Mapping[str, Iterable[pa.Table]]  # for each row table, its rows in parts
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,15 @@ class Ledger:
     def videos(self) -> pa.Table:
         return all_videos(self.shards.values())
 
-    def commit(self, videos: pa.Table, rows: Mapping[str, Iterable[pa.Table]]) -> None:
-        """Add a shard. Any earlier rows of its videos are removed first."""
-        self.remove(videos["video_id"].to_pylist())
-        self._write(videos, rows, replaces="")
+    def commit(
+        self, video_ids: Collection[str], rows: Rows, videos: Callable[[], pa.Table]
+    ) -> None:
+        """Add a shard, after removing any earlier rows of its videos.
+
+        `videos` is called once the rows have been written, so that it can count them.
+        """
+        self.remove(video_ids)
+        self._write(rows, videos, replaces="")
 
     def remove(self, video_ids: Collection[str]) -> None:
         gone = [video_id for video_id in video_ids if video_id in self._shard_of]
@@ -108,25 +115,21 @@ class Ledger:
                 rows = {
                     t: map(change, row_groups(self._folder / f"{t}/{name}")) for t in self._schemas
                 }
-                self._write(videos, rows, replaces=name)
-            self._delete(name, [VIDEOS, *self._schemas])
+                self._write(rows, partial(change, old.videos), replaces=name)
+            for table in (VIDEOS, *self._schemas):
+                self._folder.delete(f"{table}/{name}")
 
-    def _write(
-        self, videos: pa.Table, rows: Mapping[str, Iterable[pa.Table]], replaces: str
-    ) -> None:
+    def _write(self, rows: Rows, make_videos: Callable[[], pa.Table], replaces: str) -> None:
         name = f"part-{time.time_ns() // 1000:014x}{uuid.uuid4().hex[:10]}.parquet"
         self._folder.check_claim()
         for table, schema in self._schemas.items():
             self._folder.write_table(f"{table}/{name}", schema, rows[table])
+        videos = make_videos()
         self._folder.check_claim()
         schema = tables.VIDEOS.with_metadata({**tables.VIDEOS.metadata, _REPLACES: replaces})
         self._folder.write_table(f"{VIDEOS}/{name}", schema, [videos])
         self.shards[name] = Shard(name, videos)
         self._index(self.shards[name])
-
-    def _delete(self, name: str, in_order: Sequence[str]) -> None:
-        for table in in_order:
-            self._folder.delete(f"{table}/{name}")
 
     def _index(self, shard: Shard) -> None:
         self._shard_of.update(dict.fromkeys(shard.videos["video_id"].to_pylist(), shard.name))

@@ -13,7 +13,7 @@ from harbatch.video.frame import Frame
 PERSON_PX = 96  # everyone is followed at this size, so that the window suits a joint
 MARGIN_PX = 20
 WINDOW_PX = 11
-TOLERANCE = 0.09  # of the person's size, for the two worst joints
+TOLERANCE = 0.06  # of the person's size, for the two worst joints
 MAX_RESIDUAL = 20.0  # grey levels by which a joint's surroundings may change in one step
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)
 

@@ -13,12 +13,14 @@ import numpy as np
 
 from harbatch.pose import boxes
 from harbatch.pose.interfaces import Estimator
+from harbatch.skeleton import BODY_AND_FEET
 from harbatch.tracking import flow
 from harbatch.tracking.sighting import Sighting
 from harbatch.video.frame import Frame
 
 MIN_PRESENCE_BETWEEN = 0.3  # with a sighting on both sides
 MIN_PRESENCE_BEYOND = 0.45  # with one on one side only: bare background scores up to 0.4
+_TORSO = BODY_AND_FEET.indices("left_shoulder", "right_shoulder", "left_hip", "right_hip")
 _MAX_OVERHANG = 0.08  # of the box; the estimator sees 0.125 beyond it
 
 
@@ -93,9 +95,7 @@ def fill(gaps: list[Gap], estimate: Estimator) -> dict[Frame, dict[int, Sighting
             if middle.presence < needed or middle.repeats(list(there.values())).any():
                 gaps += _halves(gap, path, None)
             else:
-                there[gap.track_id] = (
-                    middle if gap.end else replace(middle, box=middle.box_from_pose)
-                )
+                there[gap.track_id] = _settled(middle, gap)
                 gaps += _halves(gap, path, there[gap.track_id])
     return found
 
@@ -104,6 +104,23 @@ def _guess(gap: Gap, path: flow.Path) -> np.ndarray:
     if gap.end is None:
         return path.box_at(gap.middle)
     return gap.start.box + gap.shares[gap.middle] * (gap.end.box - gap.start.box)
+
+
+def _settled(middle: Sighting, gap: Gap) -> Sighting:
+    if gap.end is None:
+        return replace(middle, box=middle.box_from_pose)
+    # The estimator can take a back for a front. Nobody turns round twice within a gap.
+    if _facing(gap.start) == _facing(gap.end) == -_facing(middle) != 0:
+        return replace(middle, keypoints=middle.keypoints[BODY_AND_FEET.mirrored])
+    return middle
+
+
+def _facing(sighting: Sighting) -> int:
+    """1 towards the camera, -1 away from it, and 0 where that is unclear."""
+    shoulders, hips = sighting.keypoints[_TORSO, :2].reshape(2, 2, 2)
+    across, down = shoulders[0] - shoulders[1], hips.mean(0) - shoulders.mean(0)
+    width = across[0] * down[1] - across[1] * down[0]
+    return int(np.sign(width)) if abs(width) > 0.4 * (down @ down) else 0
 
 
 def _halves(gap: Gap, path: flow.Path, middle: Sighting | None) -> Iterator[Gap]:

@@ -19,7 +19,7 @@ from harbatch.tracking.sighting import SURE, Sighting, stacked
 from harbatch.tracking.spans import Span, slot, spans
 from harbatch.video.frame import Frame
 
-KEYFRAME_INTERVAL_S = 0.4
+KEYFRAME_INTERVAL_S = 1 / 3
 MEMORY_S = 2.5  # how long someone can be hidden and keep their id
 RECHECK_S = 2.0  # how often the detector looks at a scene that is still and empty
 MAX_PEOPLE = 300

@@ -1,9 +1,9 @@
 """Opens a container safely, and tells whether all of it is there."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -41,9 +41,20 @@ class _Bytes:
         except (OSError, ValueError, OverflowError):  # damaged files ask for impossible places
             return -1
 
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure from None
+
+
+class Opened(NamedTuple):
+    file: IO[bytes]
+    container: InputContainer
+    stream: VideoStream
+    check_reads: Callable[[], None]  # raises the error of a read that failed
+
 
 @contextmanager
-def open_stream(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream]]:
+def open_stream(file: IO[bytes]) -> Iterator[Opened]:
     """The container and its main video stream. Raises `VideoError`, or the file's own error."""
     if not file.seek(0, io.SEEK_END):
         raise VideoError("the file is empty")
@@ -51,10 +62,9 @@ def open_stream(file: IO[bytes]) -> Iterator[tuple[InputContainer, VideoStream]]
     guarded = _Bytes(file)
     try:
         with _open(guarded) as container:
-            yield container, _main_stream(container)
+            yield Opened(file, container, _main_stream(container), guarded.check)
     finally:
-        if guarded.failure:
-            raise guarded.failure from None
+        guarded.check()
 
 
 def _open(file: _Bytes) -> InputContainer:
@@ -94,8 +104,9 @@ def _main_stream(container: InputContainer) -> VideoStream:
     return stream
 
 
-def missing_bytes(file: IO[bytes], container: InputContainer, stream: VideoStream) -> int:
+def missing_bytes(opened: Opened) -> int:
     """How much shorter the file is than its own structure says. Frame counts lie too often."""
+    file, container, stream, _ = opened
     position, size = file.tell(), file.seek(0, io.SEEK_END)
     kind, promised = container.format.name.split(",")[0], 0
     if kind == "mov" and len(stream.index_entries):

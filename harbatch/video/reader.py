@@ -3,16 +3,13 @@
 import itertools
 import re
 from collections.abc import Iterator
-from typing import IO
 
 import av
 import numpy as np
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from harbatch.errors import VideoError
 from harbatch.video import timeline
-from harbatch.video.container import missing_bytes
+from harbatch.video.container import Opened, missing_bytes
 from harbatch.video.frame import Frame, Orientation
 
 SEEK_MARGIN_S = 1.5
@@ -25,13 +22,12 @@ _MAX_DEMUX_ERRORS = 100
 class Reader:
     """The frames of one video. What was wrong with the file is in `damage` once they are read."""
 
-    def __init__(
-        self, file: IO[bytes], container: InputContainer, stream: VideoStream, threads: int = 1
-    ) -> None:
+    def __init__(self, opened: Opened, threads: int = 1) -> None:
+        _, container, stream, self._check_reads = opened
         self._container, self._stream = container, stream
         stream.codec_context.thread_count = threads
         stream.codec_context.thread_type = "AUTO"
-        self._missing_bytes = missing_bytes(file, container, stream)
+        self._missing_bytes = missing_bytes(opened)
         self.bad_packets = 0
         rate = stream.guessed_rate or stream.average_rate
         self.header_fps = float(rate) if rate else ASSUMED_FPS
@@ -59,17 +55,28 @@ class Reader:
     def frames(self, start_s: float = 0) -> Iterator[Frame]:
         """Frames from `start_s` on, numbered from 0 there. A reader is read once."""
         if start_s > SEEK_MARGIN_S:
-            target = (self._origin_s + start_s - SEEK_MARGIN_S) / float(self._stream.time_base)
-            try:
-                self._container.seek(int(target), stream=self._stream)
-            except av.FFmpegError as error:
-                raise VideoError(f"the file cannot be sought: {error.strerror}") from None
-            self._pictures = self._timed()
+            self._seek(self._origin_s + start_s)
         # Rounded, so that every reading of a frame falls on the same side of a boundary.
         timed = ((round(time - self._origin_s, 6), picture) for time, picture in self._pictures)
         wanted = itertools.dropwhile(lambda item: item[0] < start_s, timed)
         for index, (time_s, picture) in enumerate(wanted):
+            if start_s and not index:
+                self.bad_packets = 0  # whoever reads the part before reports its damage
             yield self._frame(index, time_s, picture)
+
+    def _seek(self, time_s: float) -> None:
+        """Land at or before a time. Streams without an index land late, by up to a keyframe."""
+        for margin_s in (SEEK_MARGIN_S, 10 * SEEK_MARGIN_S):
+            target = max(self._origin_s, time_s - margin_s) / float(self._stream.time_base)
+            try:
+                self._container.seek(int(target), stream=self._stream)
+            except av.FFmpegError as error:
+                raise VideoError(f"the file cannot be sought: {error.strerror}") from None
+            pictures = self._timed()
+            first = list(itertools.islice(pictures, 1))
+            self._pictures = itertools.chain(first, pictures)
+            if first and first[0][0] <= time_s:
+                return
 
     def _timed(self) -> Iterator[tuple[float, av.VideoFrame]]:
         tick_s = float(self._stream.time_base)
@@ -103,6 +110,7 @@ class Reader:
                 break
             except av.FFmpegError:
                 self.bad_packets += 1
+        self._check_reads()
         yield None
 
     def _frame(self, index: int, time_s: float, picture: av.VideoFrame) -> Frame:

@@ -1,0 +1,3 @@
+from harbatch.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""Each command as a Python function. `settings` are its flags, with underscores for dashes.
+
+A stage is imported when it is called, so that importing harbatch loads neither torch nor Ray.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from harbatch.settings import BuildSettings, ExtractSettings, LabelSettings, TrainSettings
+
+if TYPE_CHECKING:
+    from harbatch.stages.build.card import Card
+    from harbatch.stages.forget import Forgotten
+    from harbatch.stages.status import Status
+    from harbatch.stages.summary import VideoSummary
+    from harbatch.stages.train import TrainSummary
+
+Place = str | os.PathLike[str]
+Places = Place | Sequence[Place]
+
+
+def extract(sources: Places, out: Place, **settings: Any) -> VideoSummary:
+    """Find everyone in the videos, track them, and write their keypoints to Parquet."""
+    from harbatch.stages.extract import driver
+
+    return driver.extract(ExtractSettings.checked(sources=sources, out=out, **settings))
+
+
+def build(keypoints: Places, labels: Places, out: Place, **settings: Any) -> Card:
+    """Cut labelled keypoints into training clips of one person each."""
+    from harbatch.stages.build import driver
+
+    return driver.build(
+        BuildSettings.checked(keypoints=keypoints, labels=labels, out=out, **settings)
+    )
+
+
+def train(datasets: Places, out: Place, **settings: Any) -> TrainSummary:
+    """Train an Action Transformer on clips."""
+    from harbatch.stages import train
+
+    return train.train(TrainSettings.checked(datasets=datasets, out=out, **settings))
+
+
+def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSummary:
+    """Say who did what, and when."""
+    from harbatch.stages.label import driver
+
+    return driver.label(LabelSettings.checked(sources=sources, model=model, out=out, **settings))
+
+
+def status(out: Place) -> Status:
+    """Progress, throughput and failures of an output, during a run or after it."""
+    from harbatch.stages import status
+
+    return status.status(os.fspath(out))
+
+
+def forget(out: Place, videos: Places) -> Forgotten:
+    """Erase videos' rows from an output, and keep those videos out of later runs."""
+    from harbatch.stages import forget
+
+    named = [videos] if isinstance(videos, str | os.PathLike) else videos
+    return forget.forget(os.fspath(out), [os.fspath(video) for video in named])

@@ -1,0 +1,97 @@
+"""The `harbatch` command."""
+
+import json
+import logging
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from harbatch import api, settings
+from harbatch.cli.stages import command
+from harbatch.errors import HarbatchError
+from harbatch.version import VERSION
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("extract")(command(settings.ExtractSettings, api.extract))
+app.command("build")(command(settings.BuildSettings, api.build))
+app.command("train")(command(settings.TrainSettings, api.train))
+app.command("label")(command(settings.LabelSettings, api.label))
+
+Out = Annotated[str, typer.Argument(help="An output folder.", show_default=False)]
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Show it.")] = False) -> None:
+    """Raw video in; keypoints, an action model and timed labels for each person out."""
+    if version:
+        typer.echo(VERSION)
+        raise typer.Exit
+
+
+@app.command()
+def status(
+    out: Out, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show progress, throughput and failures, during a run or after it."""
+    result = api.status(out)
+    typer.echo(json.dumps(result.as_dict(), indent=2) if as_json else result)
+
+
+@app.command()
+def forget(
+    out: Out,
+    videos: Annotated[
+        list[str], typer.Argument(help="Paths, unambiguous tails of paths, or video ids.")
+    ],
+) -> None:
+    """Erase videos' rows from an output, and keep those videos out of later runs."""
+    typer.echo(api.forget(out, videos))
+
+
+@app.command()
+def models(
+    fetch: Annotated[
+        list[str] | None, typer.Argument(help="Packs to download now.", metavar="[PACK]...")
+    ] = None,
+) -> None:
+    """List the model packs, or fetch some ahead of a run."""
+    from harbatch import downloads
+    from harbatch.pose import packs
+
+    for pack in map(packs.named, fetch or []):
+        pack.fetch()
+    for pack in packs.PACKS.values():
+        typer.echo(
+            f"{pack.name:7}{'ready' if pack.is_at_hand() else 'not fetched':13}{pack.summary}"
+        )
+    typer.echo(f"Cache: {downloads.cache_folder()}")
+
+
+@app.command()
+def demo(
+    out: Annotated[str, typer.Option(help="The local folder for everything.")] = "harbatch-demo",
+) -> None:
+    """Run all four stages on a little real footage, and draw the result."""
+    from harbatch.demo import run_demo
+
+    run_demo(out, typer.echo)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    typer.echo("\nStopping. Finished work is kept: run the same command to continue.", err=True)
+    sys.exit(128 + number)
+
+
+def main() -> None:
+    log = logging.getLogger("harbatch")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        app()
+    except (HarbatchError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(getattr(error, "exit_code", 1))

@@ -1,0 +1,143 @@
+"""Everything that users can set. Flags, Python arguments and JSON Schemas all come from here."""
+
+import difflib
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from harbatch.errors import UsageError
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _not_blank(value: Any) -> Any:
+    if value == "":
+        raise ValueError("expected a path or an s3:// address")
+    return value
+
+
+Uri = Annotated[str, BeforeValidator(_not_blank), BeforeValidator(_text)]
+Uris = Annotated[list[Uri], BeforeValidator(_listed), Field(min_length=1)]
+Device = Literal["auto", "cpu", "cuda"]
+Decoder = Literal["pyav", "decord"]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Settings(BaseModel):
+    """The first field of each stage is its positional argument."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+    @classmethod
+    def checked(cls, **values: Any) -> Self:
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise UsageError("\n".join(map(cls._explain, error.errors()))) from None
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        if not problem["loc"]:
+            return problem["msg"].removeprefix("Value error, ")
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, cls.model_fields, 1)
+            hint = (
+                f"Did you mean {close[0]}?" if close else f"Expected {', '.join(cls.model_fields)}."
+            )
+            return f"There is no setting called {name}. {hint}"
+        if problem["type"] == "missing":
+            return f"{flag(name)} is required."
+        return f"{flag(name)} is {problem['input']!r}. {problem['msg']}."
+
+
+class Compute(Settings):
+    device: Device = "auto"
+    """Where networks run. `auto` takes GPUs if there are any."""
+    address: str | None = None
+    """The Ray cluster to join. Without one, a private local Ray is started."""
+    workers: int | None = Field(None, ge=0)
+    """How many Ray actors, by default as many as help. 0 works in this process, without Ray."""
+
+
+class Reading(Compute):
+    decoder: Decoder = "pyav"
+    """The video reader."""
+    videos_per_shard: int = Field(10_000, ge=1)
+    """The most videos in one Parquet file. A file is also closed at about 64 MB."""
+    stall_timeout: float = Field(300, gt=0)
+    """Seconds without progress after which a worker counts as hung and is replaced."""
+
+
+class ExtractSettings(Reading):
+    """Find everyone in the videos, track them, and write their keypoints to Parquet."""
+
+    sources: Uris
+    """Video files, folders, globs, or lists of these in text, CSV or Parquet files."""
+    out: Uri
+    """The folder for the `keypoints` and `videos` tables."""
+    models: str = "rtm-s"
+    """The model pack; `harbatch models` lists them."""
+    exact: bool = False
+    """Detect and estimate on every frame, in fp32. Several times slower."""
+    fps: float | None = Field(None, gt=0)
+    """Keep at most this many frames a second, chosen by timestamp."""
+    skeleton: Literal["body25", "coco17"] = "body25"
+    """The joint layout: OpenPose's 25, or COCO's 17."""
+    detect_size: int | None = Field(None, ge=64, le=4096)
+    """The longer side at which the detector sees a frame. Raise it for distant people."""
+
+
+class BuildSettings(Compute):
+    """Cut labelled keypoints into training clips of one person each."""
+
+    keypoints: Uris
+    """Output folders of `extract`."""
+    labels: Uris
+    """A label file, or `folders` where each video's folder names its class. Can be repeated."""
+    out: Uri
+    """The folder for the dataset."""
+    val: float = Field(0.15, ge=0, lt=1)
+    """The share of subjects, or else of videos, held out for validation."""
+    test: float = Field(0.2, ge=0, lt=1)
+    """The share held out for testing."""
+    seed: int = Field(0, ge=0)
+    """Decides the split."""
+
+
+class TrainSettings(Compute):
+    """Train an Action Transformer on clips."""
+
+    datasets: Uris
+    """Output folders of `build`."""
+    out: Uri
+    """The folder for the model."""
+    size: Literal["micro", "small", "base", "large"] = "micro"
+    """The model's size."""
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the training clips. By default it is set from their number."""
+    seed: int = Field(0, ge=0)
+    """Decides the first weights, the order of clips and their augmentation."""
+
+
+class LabelSettings(Reading):
+    """Say who did what, and when."""
+
+    sources: Uris
+    """Videos, given as for `extract`, or one output folder of `extract`."""
+    model: Uri
+    """An output folder of `train`."""
+    out: Uri
+    """The folder for the `segments`, `windows` and `videos` tables."""

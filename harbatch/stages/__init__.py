@@ -1,0 +1,1 @@
+"""One function from inputs to outputs for each stage."""

@@ -1,0 +1,127 @@
+"""The driver of an extraction, which only lists, hands out work and commits."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from harbatch import progress, tables
+from harbatch.cluster.events import Lost, Worker
+from harbatch.cluster.pool import check_device, open_pool
+from harbatch.errors import HarbatchError, UsageError
+from harbatch.pose import packs
+from harbatch.settings import ExtractSettings
+from harbatch.skeleton import SKELETONS
+from harbatch.stages.extract.committer import Committer
+from harbatch.stages.extract.messages import Advance, Cut, Finished, Saved, Using
+from harbatch.stages.extract.meter import Meter
+from harbatch.stages.extract.pieces import PIECES, find_parts
+from harbatch.stages.extract.planning import make_plan
+from harbatch.stages.extract.schedule import Schedule
+from harbatch.stages.keypoints import KEYPOINTS
+from harbatch.stages.summary import VideoSummary, summarise
+from harbatch.storage import forgotten
+from harbatch.storage.ledger import VIDEOS, Ledger
+from harbatch.storage.runs import running
+from harbatch.storage.sources import find_videos
+from harbatch.video.opening import check_decoder
+
+RANGE_FRAMES = 3000  # a few minutes' work for one core, even in a crowd
+
+
+def fixed_settings(settings: ExtractSettings) -> dict[str, Any]:
+    """Those that decide the rows."""
+    size_px = settings.detect_size or packs.named(settings.models).detect_size_px
+    fixed = settings.model_dump(include={"models", "exact", "fps", "skeleton"})
+    return {**fixed, "detect_size": size_px}
+
+
+def extract(settings: ExtractSettings) -> VideoSummary:
+    pack = packs.named(settings.models)
+    if settings.device == "cuda" and not pack.runs_on_cuda:
+        raise UsageError(f"The pack {pack.name} runs on CPUs only; use --device cpu, or rtm-s.")
+    check_device(settings)
+    check_decoder(settings.decoder)
+    try:
+        sources = find_videos(settings.sources)
+    except OSError as error:
+        raise UsageError(f"The sources cannot be listed: {error}") from None
+
+    schema = tables.keypoints(SKELETONS[settings.skeleton])
+    writes = (KEYPOINTS, VIDEOS, PIECES, forgotten.NAME)
+    with running(settings.out, "extract", settings, fixed_settings(settings), writes) as run:
+        ledger = Ledger(run.folder, {KEYPOINTS: schema})
+        erased = forgotten.read(run.folder)
+        ledger.remove([entry["video_id"] for entry in erased])  # finishes an interrupted `forget`
+        plan = make_plan(sources, ledger, erased)
+        del sources
+        saved = find_parts(run.folder)
+        if not plan.videos and not saved and run.earlier.get("state") == "finished":
+            return summarise(run.folder.uri, ledger.videos)
+
+        if plan.videos:
+            pack.fetch()
+        run.begin(weights={file.name: file.sha256 for file in pack.files})
+        run.record["used"] = run.earlier.get("used", [])
+        committer = Committer(
+            run.folder, ledger, schema, settings.videos_per_shard, plan.failed_before
+        )
+        with closing(committer):
+            committer.expect(saved)
+            meter = Meter(run, len(plan.videos), committer.add)
+            schedule = Schedule(
+                plan.videos, plan.failed_before, saved, meter.deliver, committer.discard
+            )
+            if schedule.has_work:
+                _work(
+                    settings.model_copy(update={"out": run.folder.uri}), schedule, committer, meter
+                )
+            committer.finish()
+        summary = summarise(run.folder.uri, ledger.videos, meter.advance.frames, run.seconds)
+        run.record |= {"progress": meter.figures(1), "counts": summary.counts}
+        return summary
+
+
+def _make_worker(settings: ExtractSettings, range_frames: int, device: str, threads: int) -> Worker:
+    from harbatch.stages.extract.worker import Extractor  # the driver needs no networks
+
+    return Extractor(settings, range_frames, device, threads)
+
+
+def _work(
+    settings: ExtractSettings, schedule: Schedule, committer: Committer, meter: Meter
+) -> None:
+    make = partial(_make_worker, settings, RANGE_FRAMES)
+    with open_pool(settings, can_use_gpu=packs.named(settings.models).runs_on_cuda) as pool:
+        next_task = partial(schedule.next_task, pool.size, settings.videos_per_shard)
+        meter.run.record["workers"] = pool.size
+        with pool.events(make, next_task, settings.stall_timeout) as events:
+            supervise(events, schedule, committer, meter)
+
+
+def supervise(
+    events: Iterable[tuple[Any, Any]], schedule: Schedule, committer: Committer, meter: Meter
+) -> None:
+    with progress.bar("extract") as show:
+        for task, event in events:
+            match event:
+                case Using():
+                    meter.note(event)
+                case Advance():
+                    meter.advance += event
+                    meter.report(show, schedule.total_bytes)
+                case Cut():
+                    schedule.on_cut(event)
+                case Saved(parts):
+                    committer.expect(parts)
+                    schedule.on_saved(task, parts)
+                case Finished():
+                    schedule.on_finished(task)
+                case Lost(reason):
+                    schedule.on_lost(task, reason)
+            committer.check()
+            try:
+                schedule.check_health()
+            except HarbatchError:
+                committer.finish()  # recorded as failed, these few go last in the next run
+                raise
