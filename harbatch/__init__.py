@@ -8,16 +8,33 @@ from harbatch.errors import HarbatchError, UsageError
 from harbatch.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from harbatch.api import build, extract, forget, label, status, train
+    from harbatch.api import (
+        build,
+        export,
+        extract,
+        forget,
+        import_,
+        label,
+        read_clips,
+        read_keypoints,
+        status,
+        train,
+    )
+    from harbatch.torch_dataset import ClipDataset
 
 __all__ = [
+    "ClipDataset",
     "HarbatchError",
     "UsageError",
     "__version__",
     "build",
+    "export",
     "extract",
     "forget",
+    "import_",
     "label",
+    "read_clips",
+    "read_keypoints",
     "status",
     "train",
 ]
@@ -26,4 +43,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'harbatch' has no attribute {name!r}")
-    return getattr(importlib.import_module("harbatch.api"), name)
+    module = "torch_dataset" if name == "ClipDataset" else "api"
+    return getattr(importlib.import_module(f"harbatch.{module}"), name)

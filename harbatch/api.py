@@ -9,14 +9,24 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from harbatch.settings import BuildSettings, ExtractSettings, LabelSettings, TrainSettings
+from harbatch.settings import (
+    BuildSettings,
+    ExportSettings,
+    ExtractSettings,
+    ImportSettings,
+    LabelSettings,
+    TrainSettings,
+)
 
 if TYPE_CHECKING:
+    from harbatch.formats.clips import ClipArrays
     from harbatch.stages.build.card import Card
+    from harbatch.stages.exporting import Exported
     from harbatch.stages.forget import Forgotten
     from harbatch.stages.status import Status
     from harbatch.stages.summary import VideoSummary
     from harbatch.stages.train import TrainSummary
+    from harbatch.tracking.people import People
 
 Place = str | os.PathLike[str]
 Places = Place | Sequence[Place]
@@ -65,3 +75,31 @@ def forget(out: Place, videos: Places) -> Forgotten:
 
     named = [videos] if isinstance(videos, str | os.PathLike) else videos
     return forget.forget(os.fspath(out), [os.fspath(video) for video in named])
+
+
+def import_(format: str, path: Place, out: Place, **settings: Any) -> Card | VideoSummary:
+    """Read another tool's files as a dataset, or as tracked keypoints."""
+    from harbatch.stages import importing
+
+    return importing.import_(ImportSettings.checked(format=format, path=path, out=out, **settings))
+
+
+def export(format: str, path: Place, out: Place, **settings: Any) -> Exported:
+    """Write a dataset or keypoints for another tool."""
+    from harbatch.stages import exporting
+
+    return exporting.export(ExportSettings.checked(format=format, path=path, out=out, **settings))
+
+
+def read_keypoints(keypoints: Place, video: Place) -> People:
+    """One video's rows as arrays. `video` is its id, or any unambiguous tail of its path."""
+    from harbatch.stages.extraction import Extraction
+
+    return Extraction.open(os.fspath(keypoints)).read(os.fspath(video))[1]
+
+
+def read_clips(dataset: Place, split: str | None = None) -> ClipArrays:
+    """A dataset's clips as arrays: all of them, or those of `train`, `val` or `test`."""
+    from harbatch.stages import datasets
+
+    return datasets.read_clips(os.fspath(dataset), split)

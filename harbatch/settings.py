@@ -2,9 +2,18 @@
 
 import difflib
 import os
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from harbatch.errors import UsageError
 
@@ -34,7 +43,7 @@ def flag(name: str) -> str:
 
 
 class Settings(BaseModel):
-    """The first field of each stage is its positional argument."""
+    arguments: ClassVar[int] = 1  # how many of its own first fields are positional
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
@@ -60,7 +69,8 @@ class Settings(BaseModel):
             return f"There is no setting called {name}. {hint}"
         if problem["type"] == "missing":
             return f"{flag(name)} is required."
-        return f"{flag(name)} is {problem['input']!r}. {problem['msg']}."
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        return f"{flag(name)} is {problem['input']!r}; {reason}."
 
 
 class Compute(Settings):
@@ -114,7 +124,42 @@ class BuildSettings(Compute):
     test: float = Field(0.2, ge=0, lt=1)
     """The share held out for testing."""
     seed: int = Field(0, ge=0)
-    """Decides the split."""
+    """Decides the split, and which background clips are kept."""
+    subject_pattern: str | None = None
+    """A regular expression whose first group, searched in a video's path, is its subject."""
+    people: Literal["main", "all"] = "main"
+    """Whom a label with no track or box describes: the main actor, or everyone in view."""
+    background: Literal["auto", "yes", "no"] = "auto"
+    """Make a class of unlabelled stretches. `auto` does so when there is only one class."""
+    background_ratio: float = Field(3, gt=0)
+    """The most background clips for each clip of the largest class."""
+    length: int = Field(30, ge=2, le=1000)
+    """Frames in a clip."""
+    stride: int | None = Field(None, ge=1)
+    """Frames from one clip's start to the next. By default clips do not overlap."""
+    fps: float | None = Field(None, gt=0, le=1000)
+    """The clips' frame rate. By default the median of the labelled videos, at most 30."""
+    label_fps: float | None = Field(None, gt=0)
+    """The rate at which a label file counts frames, if it is not each video's own."""
+    skip_bad_rows: bool = False
+    """Leave out label rows that cannot be used, and list them, instead of stopping."""
+
+    @field_validator("subject_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"expected a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _leaves_training_clips(self) -> Self:
+        if self.val + self.test >= 1:
+            raise ValueError(
+                f"--val and --test add up to {self.val + self.test:g}; expected under 1."
+            )
+        return self
 
 
 class TrainSettings(Compute):
@@ -141,3 +186,45 @@ class LabelSettings(Reading):
     """An output folder of `train`."""
     out: Uri
     """The folder for the `segments`, `windows` and `videos` tables."""
+    models: str | None = None
+    """The pack for extraction. By default it is the one that the model was trained on."""
+
+
+class ImportSettings(Settings):
+    """Read another tool's files: mpose as a dataset; openpose or alphapose as tracked keypoints."""
+
+    arguments: ClassVar[int] = 2
+
+    format: Literal["mpose", "openpose", "alphapose"]
+    """The files' format."""
+    path: Uri
+    """A file, a folder, or a zip or tar archive."""
+    out: Uri
+    """The folder for the dataset or the keypoints."""
+    fps: float | None = Field(None, gt=0, le=10_000)
+    """The videos' frame rate. Required for openpose and alphapose; 25 for mpose."""
+    size: str | None = Field(None, pattern=r"^[1-9]\d{0,4}[xX][1-9]\d{0,4}$")
+    """openpose, alphapose: the videos' size, as 1920x1080. By default what the poses span."""
+    classes: Uri | None = None
+    """mpose: a file with one class name on each line. By default MPOSE2021's 20."""
+    split: int = Field(1, ge=1)
+    """mpose: which split to take from an extractor's folder or archive."""
+
+
+class ExportSettings(Settings):
+    """Write a dataset (mpose, pyskl, mmaction2) or keypoints (the others) for another tool."""
+
+    arguments: ClassVar[int] = 2
+
+    format: Literal["mpose", "pyskl", "mmaction2", "openpose", "coco", "mot", "csv"]
+    """The format to write."""
+    path: Uri
+    """An output folder of `build` or of `extract`."""
+    out: Uri
+    """The folder to write to."""
+    layout: Literal["openpose", "posenet", "movenet"] | None = None
+    """mpose: the extractor whose joints and folder to use. By default the dataset's own."""
+    video: Uris | None = None
+    """Keypoints: only this video, by any unambiguous tail of its path. Can be repeated."""
+    every: float = Field(1, gt=0)
+    """coco: seconds between the frames that are saved."""

@@ -93,6 +93,8 @@ def clips(skeleton: Skeleton, length: int) -> pa.Schema:
         _LABEL,
         _column("label_id", _INT, "The class's position in the dataset's list of classes."),
         _column("split", _TEXT, "`train`, `val` or `test`."),
+        _column("width", _INT, "The video's, in pixels; 0 where an import does not say."),
+        _column("height", _INT, "The video's, in pixels; 0 where an import does not say."),
         _column("length", _INT, "How many frames are real; the rest are zeros."),
         _column(
             "keypoints",

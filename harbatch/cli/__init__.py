@@ -18,6 +18,8 @@ app.command("extract")(command(settings.ExtractSettings, api.extract))
 app.command("build")(command(settings.BuildSettings, api.build))
 app.command("train")(command(settings.TrainSettings, api.train))
 app.command("label")(command(settings.LabelSettings, api.label))
+app.command("import")(command(settings.ImportSettings, api.import_))
+app.command("export")(command(settings.ExportSettings, api.export))
 
 Out = Annotated[str, typer.Argument(help="An output folder.", show_default=False)]
 

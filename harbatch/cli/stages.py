@@ -19,7 +19,8 @@ def command(model: type[Settings], function: Callable[..., Any]) -> Callable[...
 
     # A stage's own settings come before those that it inherits.
     names = sorted(model.model_fields, key=lambda name: name not in model.__annotations__)
-    parameters = [_parameter(name, model.model_fields[name], name == names[0]) for name in names]
+    positional = names[: model.arguments]
+    parameters = [_parameter(name, model.model_fields[name], name in positional) for name in names]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__doc__ = model.__doc__
@@ -27,7 +28,8 @@ def command(model: type[Settings], function: Callable[..., Any]) -> Callable[...
 
 
 def _parameter(name: str, field: FieldInfo, positional: bool) -> inspect.Parameter:
-    kind: Any = list[str] if typing.get_origin(field.annotation) is list else field.annotation
+    # typer knows plain types; pydantic applies the rest of the annotation afterwards.
+    kind: Any = _plain(field.annotation)
     if positional:
         info = typer.Argument(help=field.description, show_default=False)
     else:
@@ -39,3 +41,12 @@ def _parameter(name: str, field: FieldInfo, positional: bool) -> inspect.Paramet
         default=inspect.Parameter.empty if field.is_required() else field.default,
         annotation=Annotated[kind, info],
     )
+
+
+def _plain(kind: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Annotated:
+        return _plain(arguments[0])
+    if origin is list:
+        return list[str]
+    return _plain(arguments[0]) | None if type(None) in arguments else kind

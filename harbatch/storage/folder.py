@@ -1,8 +1,9 @@
 """An output folder, in which every file appears whole or not at all."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
@@ -87,7 +88,14 @@ def open_parquet(file: str | Entry) -> Iterator[pq.ParquetFile]:
             raise UsageError(f"{uri} is not a readable Parquet file: {error}") from None
 
 
-def row_groups(file: str | Entry, columns: list[str] | None = None) -> Iterator[pa.Table]:
+def row_groups(
+    file: str | Entry, columns: list[str] | None = None, holding: Collection[str] | None = None
+) -> Iterator[pa.Table]:
+    """With `holding`, only those that have a row of one of these videos."""
     with open_parquet(file) as parquet:
         for number in range(parquet.num_row_groups):
-            yield parquet.read_row_group(number, columns, use_threads=False)
+            read = partial(parquet.read_row_group, number, use_threads=False)
+            if holding is None or any(
+                found in holding for found in read(["video_id"])[0].unique().to_pylist()
+            ):
+                yield read(columns)

@@ -65,6 +65,16 @@ def _committed(listing: dict[str, dict[str, Entry]]) -> list[Shard]:
     return [shard for shard in shards if shard.name not in replaced]
 
 
+def stored_schemas(folder: Folder, row_tables: Collection[str]) -> dict[str, pa.Schema]:
+    """The schemas of the row tables, as far as there is a shard to read them from."""
+    schemas = dict.fromkeys(row_tables, pa.schema([]))
+    for shard in read_shards(folder, row_tables)[:1]:
+        for table in row_tables:
+            with open_parquet(folder / f"{table}/{shard.name}") as parquet:
+                schemas[table] = parquet.schema_arrow
+    return schemas
+
+
 def all_videos(shards: Iterable[Shard]) -> pa.Table:
     return pa.concat_tables([tables.VIDEOS.empty_table(), *(shard.videos for shard in shards)])
 
@@ -116,8 +126,16 @@ class Ledger:
                     t: map(change, row_groups(self._folder / f"{t}/{name}")) for t in self._schemas
                 }
                 self._write(rows, partial(change, old.videos), replaces=name)
-            for table in (VIDEOS, *self._schemas):
-                self._folder.delete(f"{table}/{name}")
+            self._delete(name)
+
+    def clear(self) -> None:
+        while self.shards:
+            self._delete(self.shards.popitem()[0])
+        self._shard_of.clear()
+
+    def _delete(self, name: str) -> None:
+        for table in (VIDEOS, *self._schemas):
+            self._folder.delete(f"{table}/{name}")
 
     def _write(self, rows: Rows, make_videos: Callable[[], pa.Table], replaces: str) -> None:
         name = f"part-{time.time_ns() // 1000:014x}{uuid.uuid4().hex[:10]}.parquet"

@@ -1,9 +1,10 @@
 """`run.json`: which stage owns an output, with which settings, and how its latest run went."""
 
+import hashlib
 import importlib.metadata
 import platform
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -35,6 +36,14 @@ def find_run(folder: Folder) -> dict[str, Any] | None:
         return None
     tables.check_format(run["format"], folder / RUN)
     return run
+
+
+def digest(inputs: Iterable[object]) -> str:
+    """Stands for what a stage read, so that a rerun can tell whether any of it changed."""
+    summed = hashlib.blake2b(digest_size=16)
+    for item in inputs:
+        summed.update(ascii(item).encode())
+    return summed.hexdigest()
 
 
 class Run:

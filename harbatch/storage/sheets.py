@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import charset_normalizer
 
@@ -23,6 +24,12 @@ Record = tuple[int, dict[str, str]]
 Grid = Callable[[], Iterator[Row]]
 
 
+class Found(NamedTuple):
+    columns: set[str]
+    other_columns: list[str]
+    records: Iterator[Record]
+
+
 def read_bytes(uri: str) -> bytes:
     if (entry := files.stat(uri)) is None:
         raise UsageError(f"There is no file {uri}.")
@@ -32,8 +39,12 @@ def read_bytes(uri: str) -> bytes:
 
 
 def read_text(uri: str) -> str:
+    return decode(uri, read_bytes(uri))
+
+
+def decode(uri: str, data: bytes) -> str:
     encodings = ["utf_8", "utf_16", "cp1252"]
-    found = charset_normalizer.from_bytes(read_bytes(uri), cp_isolation=encodings, threshold=1)
+    found = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1)
     if (text := found.best()) is None:
         raise UsageError(f"{uri} is not text; save it as UTF-8.")
     return str(text).removeprefix("\ufeff")
@@ -51,7 +62,7 @@ def grids(uri: str) -> list[Grid]:
 
 def records(
     uri: str, choices: Sequence[Grid], columns: Mapping[str, Sequence[str]], required: Iterable[str]
-) -> Iterator[Record] | None:
+) -> Found | None:
     """The rows under the first header that has the required columns; None if there is none.
 
     `columns` gives the names that each column may go by, best first. Empty cells are left out.
@@ -68,7 +79,8 @@ def records(
             if places.keys() >= set(required):
                 if twice := [header[n] for n in places.values() if names.count(names[n]) > 1]:
                     raise UsageError(f"{uri} has two columns called {twice[0]!r}; expected one.")
-                return _under(uri, header, places, rows)
+                unused = [name for n, name in enumerate(names) if name and n not in places.values()]
+                return Found(set(places), unused, _under(uri, header, places, rows))
     return None
 
 

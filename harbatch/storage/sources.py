@@ -163,9 +163,9 @@ def _stat_all(uris: list[str]) -> list[Entry | None]:
 def _list_rows(uri: str) -> Iterator[tuple[str, float]]:
     grids = sheets.grids(uri)
     columns = {"path": PATH_COLUMNS, "speed": ("speed",)}
-    records = sheets.records(uri, grids, columns, ["path"])
-    if records is not None:
-        for line, record in records:
+    found = sheets.records(uri, grids, columns, ["path"])
+    if found is not None:
+        for line, record in found.records:
             if "path" in record:
                 yield record["path"], _speed(record.get("speed", "1"), uri, line)
     elif uri.lower().endswith((".parquet", *sheets.WORKBOOKS)):

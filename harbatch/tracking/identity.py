@@ -54,6 +54,10 @@ class Look:
         # Lightness changes with shade and with turning round, so it counts for less than hue.
         return cls(samples.mean(1) * [0.5, 1, 1], seen * _PART_WEIGHTS)
 
+    @classmethod
+    def unseen(cls) -> "Look":
+        return cls(np.zeros((len(_LINES), 3)), np.zeros(len(_LINES)))
+
     def blended(self, newer: "Look", rate: float) -> "Look":
         old, new = self.weights * (1 - rate), newer.weights * rate
         share = (new / (old + new + 1e-9))[:, None]

@@ -33,7 +33,8 @@ class Sighting:
     def sure(self) -> np.ndarray:
         """A mask of the reliable joints, which always has some."""
         confidence = self.keypoints[:, 2]
-        return confidence >= min(SURE, np.sort(confidence)[-3])
+        present = np.sort(confidence[confidence > 0])
+        return confidence >= (present[-3:].min(initial=SURE) if len(present) else 0)
 
     @cached_property
     def hull(self) -> np.ndarray:

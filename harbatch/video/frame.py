@@ -12,6 +12,7 @@ from harbatch.video.colour import to_standard_range, yuv_matrix
 Region = Sequence[float] | np.ndarray  # x1, y1, x2, y2 in the pixels that a player shows
 # A signed permutation matrix, from the upright picture's axes to the stored ones.
 Orientation = tuple[tuple[int, int], tuple[int, int]]
+UPRIGHT: Orientation = ((1, 0), (0, 1))
 THUMBNAIL_SIZE = (64, 48)
 
 
@@ -22,7 +23,7 @@ class Frame:
     width: int
     height: int
     planes: Sequence[np.ndarray]  # Y, U and V, each at its stored size
-    orientation: Orientation = ((1, 0), (0, 1))
+    orientation: Orientation = UPRIGHT
     bits: int = 8
     full_range: bool = False
     colorspace: int = 2  # FFmpeg's numbers, where 2 is "unspecified"

@@ -10,7 +10,7 @@ import numpy as np
 from harbatch.errors import VideoError
 from harbatch.video import timeline
 from harbatch.video.container import Opened, missing_bytes
-from harbatch.video.frame import Frame, Orientation
+from harbatch.video.frame import UPRIGHT, Frame, Orientation
 
 SEEK_MARGIN_S = 1.5
 ASSUMED_FPS = 25.0
@@ -140,7 +140,7 @@ class Reader:
 def _orientation(picture: av.VideoFrame) -> Orientation:
     """The display matrix, mirroring included, snapped to the nearest quarter turn."""
     if (tag := picture.side_data.get("DISPLAYMATRIX")) is None:
-        return (1, 0), (0, 1)
+        return UPRIGHT
     a, b, _, c, d = np.frombuffer(bytes(tag), np.int32)[:5].tolist()
     if abs(a) >= abs(b):
         return (1 if a >= 0 else -1, 0), (0, 1 if d >= 0 else -1)

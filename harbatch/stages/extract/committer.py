@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from harbatch import tables
 from harbatch.stages import keypoints
-from harbatch.stages.extract.pieces import Part, read_rows
-from harbatch.stages.keypoints import KEYPOINTS
+from harbatch.stages.extract.pieces import Part, outcome, read_rows
+from harbatch.stages.outputs import KEYPOINTS
 from harbatch.storage import files
 from harbatch.storage.folder import Folder
 from harbatch.storage.ledger import Ledger
@@ -131,11 +131,11 @@ def _video_row(parts: list[Part]) -> dict[str, Any]:
     first, video = parts[0], parts[0].video
     frames, last_time_s = sum(part.frames for part in parts), parts[-1].last_time_s
     fps = (frames - 1) / last_time_s if frames > 1 and last_time_s else first.header_fps
-    problem = first.error or next((part.damage for part in parts if part.damage), None)
+    status, problem = outcome(parts)
     return {
         "video_id": video.video_id,
         "uri": files.printable(video.uri),
-        "status": "failed" if first.error else "partial" if problem else "ok",
+        "status": status,
         "error": problem and files.printable(problem),
         "frames": frames,
         "duration_s": round(frames / fps, 6),

@@ -18,7 +18,7 @@ from harbatch.stages.extract.meter import Meter
 from harbatch.stages.extract.pieces import PIECES, find_parts
 from harbatch.stages.extract.planning import make_plan
 from harbatch.stages.extract.schedule import Schedule
-from harbatch.stages.keypoints import KEYPOINTS
+from harbatch.stages.outputs import KEYPOINTS
 from harbatch.stages.summary import VideoSummary, summarise
 from harbatch.storage import forgotten
 from harbatch.storage.ledger import VIDEOS, Ledger

@@ -1,5 +1,6 @@
 """What the driver and the extraction workers say to each other. A task is a list of jobs."""
 
+import operator
 from dataclasses import dataclass, field
 
 from harbatch.stages.extract.pieces import Part
@@ -34,11 +35,10 @@ class Advance:
     frames: int = 0
     video_s: float = 0.0
     bytes: float = 0.0  # the share of the input that this stands for
+    videos: int = 0  # finished, though perhaps not saved yet
 
     def __add__(self, other: "Advance") -> "Advance":
-        return Advance(
-            self.frames + other.frames, self.video_s + other.video_s, self.bytes + other.bytes
-        )
+        return Advance(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from harbatch.stages.extract.messages import Advance, Using
-from harbatch.stages.extract.pieces import Part
+from harbatch.stages.extract.pieces import Part, outcome
+from harbatch.storage import files
 from harbatch.storage.runs import Run
 
 RECORD_INTERVAL_S = 10.0
@@ -15,10 +17,21 @@ class Meter:
     def __init__(self, run: Run, videos: int, deliver: Callable[[list[Part]], None]) -> None:
         self.run, self._videos, self._deliver = run, videos, deliver
         self.advance, self._done = Advance(), 0
+        self._problems: dict[str, dict[str, Any]] = {}
         self._began = self._recorded = time.monotonic()
 
     def deliver(self, parts: list[Part]) -> None:
         self._done += 1
+        status, problem = outcome(parts)
+        if problem:
+            cause = files.printable(problem.partition(": ")[0])
+            first = {
+                "status": status,
+                "cause": cause,
+                "videos": 0,
+                "example": files.printable(parts[0].video.uri),
+            }
+            self._problems.setdefault(cause, first)["videos"] += 1
         self._deliver(parts)
 
     def note(self, using: Using) -> None:
@@ -27,20 +40,24 @@ class Meter:
         if vars(using) not in self.run.record["used"]:
             self.run.record["used"].append(vars(using))
 
-    def figures(self, share: float) -> dict[str, float]:
+    def figures(self, share: float) -> dict[str, Any]:
         seconds = max(time.monotonic() - self._began, 1e-6)
         return {
             "videos": self._videos,
-            "videos_done": self._done,
+            "videos_done": min(self._videos, max(self._done, self.advance.videos)),
             "share": round(share, 4),
             "frames": self.advance.frames,
             "frames_per_second": round(self.advance.frames / seconds, 1),
             "video_hours_per_hour": round(self.advance.video_s / seconds, 2),
+            "seconds_left": round(seconds * (1 - share) / max(share, 1e-4)),
+            "problems": sorted(self._problems.values(), key=lambda p: -p["videos"])[:20],
         }
 
     def report(self, show: Callable[[float, str], None], total_bytes: float) -> None:
         figures = self.figures(min(0.999, self.advance.bytes / max(total_bytes, 1)))
-        words = f"{self._done:,} of {self._videos:,} videos, {figures['frames_per_second']:,.0f} frames/s"
+        words = "{videos_done:,} of {videos:,} videos, {frames_per_second:,.0f} frames/s".format(
+            **figures
+        )
         show(figures["share"], words)
         if time.monotonic() - self._recorded > RECORD_INTERVAL_S:
             self._recorded = time.monotonic()

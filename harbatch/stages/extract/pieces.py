@@ -54,6 +54,14 @@ class Part:
         return self.number == 0 and self.following is None
 
 
+def outcome(parts: Sequence[Part]) -> tuple[str, str | None]:
+    """A video's status and error."""
+    if parts[0].error:
+        return "failed", parts[0].error
+    damage = next((part.damage for part in parts if part.damage), None)
+    return "partial" if damage else "ok", damage
+
+
 def write_piece(folder: Folder, results: Sequence[tuple[Part, pa.Table]]) -> list[Part]:
     name, first_row = f"{PIECES}/{uuid.uuid4().hex}.arrow", 0
     for part, rows in results:

@@ -69,6 +69,7 @@ class Extractor:
                     yield event
                 elif event[0].is_whole:
                     unsaved.append(event)
+                    advance += Advance(videos=1)
                 else:  # a piece of its own, since it may wait long for the other ranges
                     yield Saved(write_piece(self._folder, [event]))
                 if unsaved and now - saved_at > SAVE_INTERVAL_S:

@@ -1,0 +1,1 @@
+"""Other tools' files, one module for each format."""

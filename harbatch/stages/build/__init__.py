@@ -1,0 +1,1 @@
+"""Keypoints and labels in; a dataset of clips out."""

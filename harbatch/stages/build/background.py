@@ -1,0 +1,44 @@
+"""The background class: what happens in annotated videos away from every event."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from harbatch.stages.build.annotations import Annotation
+
+NAME = "background"
+MARGIN_S = 1.0  # the edges of an event are rarely marked exactly
+_MIN_WEIGHT = 0.02  # so that some clips of standing still are kept too
+
+
+def unlabelled(annotations: Sequence[Annotation], name: str) -> Iterator[Annotation]:
+    by_video = defaultdict(list)
+    for annotation in annotations:
+        by_video[annotation.video].append(annotation)
+    for video, events in by_video.items():
+        subjects, splits = {a.subject for a in events}, {a.split for a in events}
+        subject, split = (kinds.pop() if len(kinds) == 1 else None for kinds in (subjects, splits))
+        margin_s, free_s = MARGIN_S / video.speed, 0.0
+        taken = sorted((a.start_s - margin_s, a.end_s + margin_s) for a in events)
+        for start_s, end_s in [*taken, (video.duration_s, video.duration_s)]:
+            if start_s > free_s:
+                yield Annotation(
+                    video.uri, video, name, free_s, start_s, subject=subject, split=split
+                )
+            free_s = max(free_s, end_s)
+
+
+def motion(clips: np.ndarray) -> np.ndarray:
+    """How far the joints range in each of (clips, frames, joints, 3), in body lengths."""
+    present = clips[..., 2:] > 0
+    high = clips[..., :2].max(1, where=present, initial=-1e9)
+    low = clips[..., :2].min(1, where=present, initial=1e9)
+    size = (high.max(1) - low.min(1)).max(-1).clip(1)
+    return (high - low).clip(0).max(-1).mean(-1) / size
+
+
+def sample(motions: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Indices of `count` clips, drawn with a chance that grows with their motion."""
+    draws = np.random.default_rng(seed).exponential(size=len(motions))
+    return np.argsort(draws / (motions + _MIN_WEIGHT), kind="stable")[:count]

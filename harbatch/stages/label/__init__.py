@@ -1,0 +1,1 @@
+"""Videos or keypoints in; the `segments`, `windows` and `videos` tables out."""

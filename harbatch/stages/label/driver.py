@@ -1,0 +1,150 @@
+"""Labels keypoints shard by shard, extracting them first if it is given videos."""
+
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harbatch import progress, tables
+from harbatch.cluster.events import Worker
+from harbatch.cluster.pool import check_device, open_pool
+from harbatch.errors import UsageError
+from harbatch.pose.packs import PACKS
+from harbatch.settings import ExtractSettings, LabelSettings, Reading
+from harbatch.skeleton import Skeleton
+from harbatch.stages.extract.driver import extract
+from harbatch.stages.extraction import Extraction, Video
+from harbatch.stages.outputs import EXTRACT, SEGMENTS, WINDOWS
+from harbatch.stages.stored_model import WEIGHTS, StoredModel
+from harbatch.stages.summary import VideoSummary, summarise
+from harbatch.storage import forgotten
+from harbatch.storage.folder import Folder, open_parquet
+from harbatch.storage.ledger import VIDEOS, Ledger, all_videos, is_in
+from harbatch.storage.runs import digest, find_run, running
+
+RAY_ABOVE_ROWS = 2_000_000  # below this, starting Ray takes longer than it saves
+
+
+def label(settings: LabelSettings) -> VideoSummary:
+    check_device(settings)
+    model = StoredModel.read(settings.model)
+    given = [uri for uri in settings.sources if _is_extraction(uri)]
+    if given and len(settings.sources) > 1:
+        raise UsageError(f"{given[0]} is an output of `extract`, so it must be the only source.")
+    writes = (SEGMENTS, WINDOWS, VIDEOS, forgotten.NAME)
+    with running(settings.out, "label", settings, {}, writes) as run:
+        folder, inputs = run.folder, digest([model.spec, model.sha256])
+        extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
+        extraction = Extraction.open(given[0] if given else folder / EXTRACT)
+        if extraction.settings["models"] != model.spec["pack"]:
+            progress.log.warning(
+                "Note: these keypoints are from %s, and the model learnt from %s.",
+                *(extraction.settings["models"], model.spec["pack"]),
+            )
+        schemas = {SEGMENTS: tables.SEGMENTS, WINDOWS: tables.windows(model.spec["classes"])}
+        ledger = Ledger(folder, schemas)
+        if run.earlier.get("inputs") != inputs:
+            ledger.clear()  # another model's labels
+        tasks = _plan(extraction, ledger, folder)
+        if tasks or not run.is_up_to_date(inputs):
+            run.begin(
+                inputs=inputs, weights={WEIGHTS: model.sha256}, keypoints=extraction.folder.uri
+            )
+            run.record["used"] = _work(settings, model, extraction, ledger, tasks)
+
+        summary = summarise(folder.uri, ledger.videos)
+        summary.counts["segments"] = 0
+        for name in ledger.shards:
+            with open_parquet(folder / f"{SEGMENTS}/{name}") as parquet:
+                summary.counts["segments"] += parquet.metadata.num_rows
+        if run.record:
+            run.record["counts"] = summary.counts
+        return replace(
+            summary, new_frames=extracted.new_frames if extracted else 0, seconds=run.seconds
+        )
+
+
+def _is_extraction(uri: str) -> bool:
+    try:
+        run = find_run(Folder(uri))
+    except (OSError, UsageError):  # somebody else's run.json, or a source that listing will explain
+        return False
+    return run is not None and run["stage"] == "extract"
+
+
+def _extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
+    pack = settings.models or model.spec["pack"]
+    if pack not in PACKS and not settings.models:
+        raise UsageError(
+            f"The model learnt from keypoints of {pack}, which harbatch cannot extract. Label "
+            "imported keypoints, or accept another pack's with --models rtm-s."
+        )
+    return ExtractSettings.checked(
+        **settings.model_dump(include={"sources", *Reading.model_fields}),
+        **model.spec["extraction"],
+        models=pack,
+        skeleton=model.spec["skeleton"],
+        out=out,
+    )
+
+
+def _plan(extraction: Extraction, ledger: Ledger, folder: Folder) -> list[list[Video]]:
+    """The videos to label, by shard. Drops the labels of videos that were forgotten or moved."""
+    labelled, extracted = ledger.videos, all_videos(extraction.shards)
+    erased = [
+        entry["video_id"]
+        for place in (folder, extraction.folder)
+        for entry in forgotten.read(place)
+    ]
+    absent = labelled.filter(pc.invert(is_in(labelled, extracted["video_id"].to_pylist())))
+    moved = absent.filter(
+        pc.is_in(absent["fingerprint"], extracted["fingerprint"].combine_chunks())
+    )
+    ledger.remove(erased + moved["video_id"].to_pylist())
+
+    def versions(videos: pa.Table) -> set[tuple]:
+        names = ("video_id", "stamp", "speed", "status", "error", "poses")
+        return set(zip(*(videos[name].to_pylist() for name in names), strict=True))
+
+    stale = {version[0] for version in versions(extracted) - versions(labelled)} - set(erased)
+    tasks = (
+        [v for v in extraction.videos(shard) if v.video_id in stale] for shard in extraction.shards
+    )
+    return [task for task in tasks if task]
+
+
+def _make_worker(model: StoredModel, skeleton: Skeleton, device: str, threads: int) -> Worker:
+    from harbatch.stages.label.worker import Labeller  # only workers need torch
+
+    return Labeller(model, skeleton, device, threads)
+
+
+def _work(
+    settings: LabelSettings,
+    model: StoredModel,
+    extraction: Extraction,
+    ledger: Ledger,
+    tasks: list[list[Video]],
+) -> list[dict[str, str]]:
+    if not tasks:
+        return []
+    ids = {task[0].shard_uri: [video.video_id for video in task] for task in tasks}
+    videos = all_videos(extraction.shards)
+    rows = pc.sum(
+        videos.filter(is_in(videos, [n for task in ids.values() for n in task]))["poses"]
+    ).as_py()
+    if (
+        settings.workers is None
+        and not settings.address
+        and (len(tasks) < 2 or rows < RAY_ABOVE_ROWS)
+    ):
+        settings = settings.model_copy(update={"workers": 0})
+    shards = {extraction.shard_uri(shard): shard for shard in extraction.shards}
+    make = partial(_make_worker, model, extraction.skeleton)
+    with open_pool(settings, can_use_gpu=True) as pool, progress.bar("label") as show:
+        for done, (uri, segments, windows) in enumerate(pool.finish(make, tasks), 1):
+            listed = partial(shards[uri].videos.filter, is_in(shards[uri].videos, ids[uri]))
+            ledger.commit(ids[uri], {SEGMENTS: [segments], WINDOWS: [windows]}, listed)
+            show(min(1, done / len(tasks)), f"{done:,} of {len(tasks):,} shards")
+    return [{"device": pool.device, "precision": "fp32"}]
