@@ -13,9 +13,9 @@ from tests.support.outputs import extraction, person
 
 @pytest.fixture
 def build(tmp_path):
-    def run(people, labels, out="set", facts=None, **settings):
-        if people:
-            extraction(tmp_path / "keypoints", people, **facts or {})
+    def run(tracks, labels, out="set", **settings):
+        if tracks:
+            extraction(tmp_path / "keypoints", tracks)
         name = tmp_path / ("labels.json" if labels.startswith("[") else "labels.csv")
         name.write_text(labels)
         source = labels if labels == "folders" else name
@@ -211,7 +211,7 @@ def test_changed_inputs_rebuild_and_changed_settings_are_refused(build, tmp_path
 
 
 def test_names_stay_text_in_the_card_and_the_list(build, tmp_path):
-    build({"/v.mp4": [person()]}, "=cmd(),1,0.1,0.1,0.5,0.5,1\nv,1,0.1,0.4,0.3,0.8,1\n")
+    build({"/v.mp4": [person()]}, "=cmd(),1,0.1,0.1,0.5,0.5,1\nv,1,0.16,0.4,0.24,0.8,1\n")
     assert ",'=cmd()" in (tmp_path / "set/left_out.csv").read_text()
     build(None, "video,label\nv,<b>a|b</b>\n", "marked")
     assert r"\<b\>a\|b\</b\>" in (tmp_path / "marked/card.md").read_text()

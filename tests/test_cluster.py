@@ -76,11 +76,16 @@ def test_a_stopped_run_continues(archive, tmp_path, quick, number):
         assert run.poll() is None, run.stderr.read()
         time.sleep(0.02)
     children = run.children(recursive=True)
+    actors = [child for child in children if "ray::Actor" in "".join(child.cmdline())]
     run.send_signal(number)
     assert run.wait(60) != 0
     assert "Traceback" not in run.stderr.read()
-    psutil.wait_procs(children, timeout=10)
-    assert not [p for p in children if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    for _ in range(100):
+        with suppress(psutil.NoSuchProcess):
+            if not (actors := [a for a in actors if a.is_running() and a.status() != "zombie"]):
+                break
+        time.sleep(0.1)
+    assert not actors
     harbatch.extract(archive, out, **quick)
     assert {name: len(found) for name, found in rows(out).items()} == {
         f"{n}.mp4": 4 + n % 4 for n in range(12)

@@ -60,7 +60,7 @@ def test_blaze_finds_an_upright_person(walk):
     frames = media.as_frames(walk[12:13])
     (found,) = blaze.detect(frames)
     (pose,) = blaze.estimate(frames, found[:1, :4])
-    assert 300 < boxes.centres(found[0])[0] < 410
+    assert 270 < boxes.centres(found[0])[0] < 330
     assert np.all(np.diff(pose[[0, 5, 11, 13, 15], 1]) > 10)  # nose, shoulder, hip, knee, ankle
     assert pose[:17, 2].mean() > 0.5
 

@@ -43,7 +43,7 @@ def covering(
     parts: Iterable[People], spans_s: Sequence[tuple[float, float]]
 ) -> Iterator[tuple[int, People]]:
     """Each span's index and its rows of one video, holding only what later spans still need."""
-    order = sorted(range(len(spans_s)), key=lambda n: spans_s[n], reverse=True)
+    order = sorted(range(len(spans_s)), key=lambda n: (spans_s[n], n), reverse=True)
     held: People | None = None
     for part in itertools.chain(parts, [None]):
         if part is not None:

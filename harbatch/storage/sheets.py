@@ -115,7 +115,7 @@ def _worksheets(uri: str) -> list[list[list]]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(uri)))
-        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
         return [sheet.to_python(skip_empty_area=False) for sheet in sheets]
     except CalamineError as error:
         raise UsageError(f"{uri} is not a readable spreadsheet: {error}.") from None

@@ -32,7 +32,7 @@ class DecordReader(Reader):
     def __init__(self, opened: Opened, threads: int = 1) -> None:
         super().__init__(opened, threads)
         self._file, self._threads = opened.file, threads
-        container, codec = self._container.format.name.split(",")[0], self._stream.codec_context
+        container, codec = self._format, self._stream.codec_context
         first = next(self._pictures)[1]
         self._shape = (first.height, first.width, 3)
         for reason, applies in {

@@ -25,10 +25,12 @@ class Reader:
     def __init__(self, opened: Opened, threads: int = 1) -> None:
         _, container, stream, self._check_reads = opened
         self._container, self._stream = container, stream
+        self._format = container.format.name.split(",")[0]
         stream.codec_context.thread_count = threads
         stream.codec_context.thread_type = "AUTO"
         self._missing_bytes = missing_bytes(opened)
         self.bad_packets = 0
+        self.position = 0  # in the file, of the latest packet
         rate = stream.guessed_rate or stream.average_rate
         self.header_fps = float(rate) if rate else ASSUMED_FPS
         self.header_duration_s = (container.duration or 0) / av.time_base
@@ -84,20 +86,23 @@ class Reader:
             ((None if p.pts is None else p.pts * tick_s, p) for p in self._decoded()),
             step_s=1 / self.header_fps,
             reorder=timeline.REORDER_FRAMES if self._stream.codec_context.has_b_frames else 0,
-            may_jump=self._container.format.name in ("mpeg", "mpegts"),
+            may_jump=self._format in ("mpeg", "mpegts"),
         )
 
     def _decoded(self) -> Iterator[av.VideoFrame]:
         # A recording, like a seek, may begin between keyframes: that is not damage.
         begun = False
         for packet in self._packets():
+            self.position = (packet and packet.pos) or self.position
             begun = begun or packet is None or packet.is_keyframe
             try:
                 pictures = self._stream.codec_context.decode(packet)
             except av.FFmpegError:
                 self.bad_packets += begun
                 continue
-            if any(part is not None and part.is_corrupt for part in (packet, *pictures)):
+            # A transport stream also flags the harmless join between two recordings.
+            flagged = packet is not None and packet.is_corrupt and self._format != "mpegts"
+            if flagged or any(picture.is_corrupt for picture in pictures):
                 self.bad_packets += begun
             yield from pictures
 

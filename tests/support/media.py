@@ -57,7 +57,7 @@ def as_frames(pictures, fps=30):
 
 def figure(walk):
     """The walker, cut out of one picture."""
-    return walk[12][20:250, 300:410]
+    return walk[12][20:250, 245:355]
 
 
 def scene(*placed, size=(640, 256)):

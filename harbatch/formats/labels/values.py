@@ -18,7 +18,7 @@ MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 def seconds(text: str) -> float:
     """12.5, 12,5, 12.5 s, 1m30s, mm:ss or hh:mm:ss.ms."""
     plain = re.sub(r"\s", "", text.lower()) if not re.search(r"\d +\d{1,2}\b", text) else text
-    if re.fullmatch(r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}(\.\d{3})+,\d+", plain):
+    if re.fullmatch(r"\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+[a-z]*", plain):
         plain = re.sub(r"[.,](?=.*[.,])", "", plain)
     plain = plain.replace(",", ".")
     if found := _CLOCK.fullmatch(plain):

@@ -9,14 +9,15 @@ from harbatch.tracking.people import People
 
 MIN_BOX_OVERLAP = 0.4
 CLEAR_LEAD = 2.0
+_STILL = 0.1  # how far a box's edges may range, as a share of its size
 _TOGETHER = 0.2  # of the briefer one's time in view
 
 
 def main_actor(tracks: Mapping[int, People]) -> list[int]:
     """The main actor's tracks, which are several if theirs breaks. Empty for a close call.
 
-    Prominence is a person's size summed over their time in view. The main actor is twice as
-    prominent as anyone in view with them, and four times as prominent as anyone who moves more.
+    Prominence is a person's size summed over their time in view. Of the others in view with them,
+    the main actor is twice as prominent as anyone still, and four times as anyone who moves.
     """
     if len(tracks) == 1:
         return list(tracks)
@@ -30,7 +31,7 @@ def main_actor(tracks: Mapping[int, People]) -> list[int]:
 
     def leads(a: int) -> bool:
         return not any(
-            prominence[a] < prominence[b] * CLEAR_LEAD ** (2 if movement[b] > movement[a] else 1)
+            prominence[a] < prominence[b] * CLEAR_LEAD ** (2 if movement[b] > _STILL else 1)
             and together(a, b)
             for b in tracks
             if b != a

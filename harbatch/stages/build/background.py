@@ -9,7 +9,8 @@ from harbatch.stages.build.annotations import Annotation
 
 NAME = "background"
 MARGIN_S = 1.0  # the edges of an event are rarely marked exactly
-_MIN_WEIGHT = 0.02  # so that some clips of standing still are kept too
+# Motion counts between these: jitter is none, some stillness is kept, and a wave equals a walk.
+_LEAST_MOTION, _MOST_MOTION = 0.04, 0.25
 
 
 def unlabelled(annotations: Sequence[Annotation], name: str) -> Iterator[Annotation]:
@@ -30,15 +31,15 @@ def unlabelled(annotations: Sequence[Annotation], name: str) -> Iterator[Annotat
 
 
 def motion(clips: np.ndarray) -> np.ndarray:
-    """How far the joints range in each of (clips, frames, joints, 3), in body lengths."""
+    """How far the four liveliest joints of (clips, frames, joints, 3) range, in body lengths."""
     present = clips[..., 2:] > 0
     high = clips[..., :2].max(1, where=present, initial=-1e9)
     low = clips[..., :2].min(1, where=present, initial=1e9)
     size = (high.max(1) - low.min(1)).max(-1).clip(1)
-    return (high - low).clip(0).max(-1).mean(-1) / size
+    return np.sort((high - low).clip(0).max(-1))[:, -4:].mean(-1) / size
 
 
 def sample(motions: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Indices of `count` clips, drawn with a chance that grows with their motion."""
     draws = np.random.default_rng(seed).exponential(size=len(motions))
-    return np.argsort(draws / (motions + _MIN_WEIGHT), kind="stable")[:count]
+    return np.argsort(draws / motions.clip(_LEAST_MOTION, _MOST_MOTION) ** 2, kind="stable")[:count]

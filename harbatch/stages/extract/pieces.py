@@ -36,7 +36,7 @@ class Part:
     fingerprint: str = ""
     poses: int = 0
     tracks: int = 0
-    # What proves that neighbouring ranges meet: the time and checksum of the frame between them.
+    # What proves that neighbouring ranges meet: the time, place and checksum of a frame.
     sought: bool = False
     first_mark: str = ""
     following_mark: str = ""

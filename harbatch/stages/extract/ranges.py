@@ -89,7 +89,8 @@ class RangeTracker:
         for frame in frames:
             if (current := math.floor(frame.time_s / self._range_s)) > number:
                 number = current
-                mark = f"{frame.time_s:.3f}-{zlib.crc32(frame.thumbnail.tobytes())}"
+                # Time alone is not proof: in joined recordings each time occurs more than once.
+                mark = f"{frame.time_s:.3f}-{self._reader.position}-{zlib.crc32(frame.thumbnail.tobytes())}"
                 self._starts.append(_Start(number, frame.index, mark, self._time_s))
             self._seen += bool(self._starts)
             self._last_index, self._time_s = frame.index, frame.time_s
