@@ -38,7 +38,8 @@ def _tables_page() -> str:
     lines = [
         "# Tables",
         "",
-        f"Format {tables.FORMAT}, which each file states in its `harbatch.format` metadata. Sizes are "
+        f"Format {tables.FORMAT}, which each file states in its `harbatch.format` "
+        "metadata. Sizes are "
         "shown for `body25`,",
         "30 frames and two classes. `make schemas` writes this page from `harbatch/tables.py`.",
     ]

@@ -125,7 +125,10 @@ def test_bad_rows_are_reported_by_line(build):
         "/b/v.mp4": [person()],
         "/long.mp4": [person(end_s=1300, fps=1)],
     }
-    labels = 'video,label,start_s,end_s\na/v,x,0,2\nv,x,0,2\nw,x,0,2\na/v,x,3,1\na/v,x,1,99\na/v,,1,2\na/v,x,soon,2\nlong,x,"1,200","1,250"\n'
+    labels = (
+        "video,label,start_s,end_s\na/v,x,0,2\nv,x,0,2\nw,x,0,2\na/v,x,3,1\na/v,x,1,99\n"
+        'a/v,,1,2\na/v,x,soon,2\nlong,x,"1,200","1,250"\n'
+    )
     with pytest.raises(UsageError) as caught:
         build(people, labels)
     expected = [
@@ -182,7 +185,10 @@ def test_without_subjects_videos_stay_whole_and_scores_say_so(build):
 
 
 def test_a_split_column_is_honoured_and_binds_its_subject(build):
-    labels = "video,label,subject,split\na/s0_0,a,Ann,Testing\na/s0_1,a,ann,\nb/s1_0,b,Bo,train\na/s1_0,a,Bo,train\n"
+    labels = (
+        "video,label,subject,split\na/s0_0,a,Ann,Testing\na/s0_1,a,ann,\nb/s1_0,b,Bo,train\n"
+        "a/s1_0,a,Bo,train\n"
+    )
     card, _ = build(PEOPLE, labels)
     assert card.by_subject == {"Ann": {"test": 4}, "Bo": {"train": 4}}
 
@@ -219,7 +225,10 @@ def test_names_stay_text_in_the_card_and_the_list(build, tmp_path):
 
 def test_kinetics_excerpts_and_whole_videos(build):
     people = {"/-abc_000417_000427.mp4": [person(end_s=10)], "/whole.mp4": [person(end_s=20)]}
-    labels = "label,youtube_id,time_start,time_end,split,is_cc\na,-abc,417,427,train,0\nb,whole,5,15,val,0\nb,absent,0,10,val,0\n"
+    labels = (
+        "label,youtube_id,time_start,time_end,split,is_cc\na,-abc,417,427,train,0\n"
+        "b,whole,5,15,val,0\nb,absent,0,10,val,0\n"
+    )
     card, clips = build(people, labels)
     assert clips.start_s.tolist() == [*range(10), *range(5, 15)]
     assert card.by_class == {"a": {"train": 10}, "b": {"val": 10}}
@@ -228,7 +237,10 @@ def test_kinetics_excerpts_and_whole_videos(build):
 
 def test_ava_boxes_pick_their_tracks(build):
     people = {"/film.mkv": [person(x=200), person(track=1, x=700, height=300)]}
-    labels = "film,0902,0.16,0.41,0.24,0.8,12,0\nfilm,0902,0.64,0.2,0.76,0.8,80,1\nfilm,0903,0.4,0,0.5,0.3,12,2\n"
+    labels = (
+        "film,0902,0.16,0.41,0.24,0.8,12,0\nfilm,0902,0.64,0.2,0.76,0.8,80,1\n"
+        "film,0903,0.4,0,0.5,0.3,12,2\n"
+    )
     card, clips = build(people, labels)
     assert list(zip(clips.label, clips.track_id, clips.start_s, strict=True)) == [
         ("12", 0, 1.5),

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,7 +48,7 @@ def test_spans_get_their_rows_however_the_video_is_read(spans, cuts):
     people = person().joined([person(track=0), person(track=1)])
     people = people[np.argsort(people.frame, kind="stable")]
     edges, spans = [0, *sorted(cuts), 240], [(start, start + length) for start, length in spans]
-    found = dict(covering((people[a:b] for a, b in zip(edges, edges[1:], strict=False)), spans))
+    found = dict(covering((people[a:b] for a, b in itertools.pairwise(edges)), spans))
     for n, (start, end) in enumerate(spans):
         assert (
             found[n].frame.tolist()

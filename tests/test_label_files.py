@@ -26,9 +26,12 @@ def read(path):
     "text",
     [
         "video,label,start_s,end_s,subject\ncafé.mp4,fall,1.5,62.25,7\nb,3,,,\n",
-        "sep=;\r\nVideo;Label;Start (s);End (s);Subject\r\ncafé.mp4;fall;1,5;62,25;7\r\n;;;;\r\nb;3\r\n",
-        "Falls, ward 3\n\nFILE\tsubject\tclass\tstart time\tend time\n café.mp4 \t7\tfall\t0:01.5\t00:01:02,250\nb\t\t3\n",
-        'video, label, start, stop, participant, notes\n"café.mp4", fall, "1,5 s", 1m2.25s, 7, "a,\nb"\nb, 3\n',
+        "sep=;\r\nVideo;Label;Start (s);End (s);Subject\r\ncafé.mp4;fall;1,5;62,25;7\r\n"
+        ";;;;\r\nb;3\r\n",
+        "Falls, ward 3\n\nFILE\tsubject\tclass\tstart time\tend time\n café.mp4 "
+        "\t7\tfall\t0:01.5\t00:01:02,250\nb\t\t3\n",
+        'video, label, start, stop, participant, notes\n"café.mp4", fall, "1,5 s", '
+        '1m2.25s, 7, "a,\nb"\nb, 3\n',
     ],
 )
 def test_text_as_people_save_it(tmp_path, text, encoding):

@@ -33,7 +33,7 @@ def max_gap_s(speed: float, rows_per_s: float) -> float:
 def resample(
     times_s: np.ndarray, keypoints: np.ndarray, steps: np.ndarray, step_s: float
 ) -> np.ndarray:
-    """One track's (rows, joints, 3) at `steps` of any shape. A joint is never blended with absence."""
+    """One track's (rows, joints, 3) at `steps` of any shape. Absent joints are not blended."""
     places = np.interp(steps.ravel() * step_s, times_s, np.arange(len(times_s)))
     nearest = np.rint(places).astype(np.int64)
     result = keypoints[nearest]

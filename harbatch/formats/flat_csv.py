@@ -29,7 +29,7 @@ def header(skeleton: Skeleton) -> bytes:
 
 
 def write(file: IO[bytes], video_id: str, uri: str, people: People) -> None:
-    """An address begins with a slash, a drive or s3://, so no spreadsheet takes it for a formula."""
+    """An address begins with a slash, a drive or s3://, so it is never taken for a formula."""
     columns = [pa.repeat(text, len(people)) for text in (video_id, uri)]
     columns += [people.frame, people.time_s, people.track_id, people.score, people.interpolated]
     columns += [*people.box.T, *people.keypoints.reshape(len(people), -1).T]

@@ -46,7 +46,8 @@ def read(uri: str, split: int, classes: list[str] | None, fps: float) -> Importe
     folders = sorted({files.parent(name) for name in found})
     if len(folders) != 1:
         raise UsageError(
-            f"{uri} holds {len(folders)} folders of split {split}; expected one extractor's zip file, "
+            f"{uri} holds {len(folders)} folders of split {split}; expected one "
+            "extractor's zip file, "
             f"or a folder such as openpose/1 with {', '.join(ARRAYS)} and 1.txt."
         )
     folder, content = folders[0], {files.name_of(name): data for name, data in found.items()}
@@ -63,7 +64,8 @@ def read(uri: str, split: int, classes: list[str] | None, fps: float) -> Importe
             or x.shape[1:] != x_test.shape[1:]
         ):
             raise UsageError(
-                f"In {folder}, X_{part} is {x.shape} and y_{part} is {y.shape}. {listing} lists {count} "
+                f"In {folder}, X_{part} is {x.shape} and y_{part} is {y.shape}. {listing} "
+                f"lists {count} "
                 f"clips, so expected ({count}, 30, 17 or 25, 3) and ({count},)."
             )
     rows = np.argsort(np.argsort(parts != "test", kind="stable"))  # into the listing's order
@@ -115,7 +117,8 @@ def _listing(uri: str, data: bytes) -> tuple[list[str], np.ndarray]:
             found = re.fullmatch(r"(.*?\S)[\s,;]+(test|train)", line.strip(), re.IGNORECASE)
             if not found or found[1] in parts:
                 raise UsageError(
-                    f"{uri}, line {number}, is {line[:200]!r}; expected a new id, a tab, and test or train."
+                    f"{uri}, line {number}, is {line[:200]!r}; expected a new id, a tab, "
+                    "and test or train."
                 )
             parts[found[1]] = found[2].lower()
     if not parts:
@@ -136,7 +139,7 @@ def _clips(
         found.groupdict() if (found := _ID.fullmatch(name)) else {"video": name} for name in ids
     ]
     first = np.array([int(field.get("first") or 0) for field in fields])
-    length = FRAMES - keypoints.any((2, 3))[:, ::-1].argmax(1)
+    length = FRAMES - np.argmax(keypoints[:, ::-1].any((2, 3)), axis=1)
     unknown = np.zeros(len(ids), np.int32)
     return ClipArrays(
         LAYOUTS[layout],

@@ -34,7 +34,8 @@ def body25(uri: str, numbers: Any, layouts: dict[int, Skeleton]) -> np.ndarray:
     except (ValueError, TypeError, KeyError):
         counts = " or ".join(map(str, layouts))
         raise UsageError(
-            f"{uri} has the keypoints {str(numbers)[:60]}...; expected x, y and confidence for {counts} joints."
+            f"{uri} has the keypoints {str(numbers)[:60]}...; expected x, y and "
+            f"confidence for {counts} joints."
         ) from None
     joints[~(np.isfinite(joints).all(1) & (joints[:, 2] > 0))] = 0
     return convert(joints[: len(layout.joints)], layout, BODY25)

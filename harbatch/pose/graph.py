@@ -1,6 +1,7 @@
 """Edits to ONNX graphs, made once so that every runtime executes the same network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,14 +27,17 @@ def feed_images(
     model: onnx.ModelProto, tensor: str, mean: Sequence[float] = (), deviation: Sequence[float] = ()
 ) -> None:
     """Compute `tensor` (float, channels first) from `IMAGES` (uint8, channels last)."""
-    steps = [("Cast", [], {"to": TensorProto.FLOAT}), ("Transpose", [], {"perm": [0, 3, 1, 2]})]
+    steps: list[tuple[str, list[str], dict[str, Any]]] = [
+        ("Cast", [], {"to": TensorProto.FLOAT}),
+        ("Transpose", [], {"perm": [0, 3, 1, 2]}),
+    ]
     for operation, values in (("Sub", mean), ("Div", deviation)):
         if values:
             constant = np.array(values, np.float32).reshape(1, 3, 1, 1)
             steps.append((operation, [add_weight(model, f"{IMAGES}.{operation}", constant)], {}))
     names = [IMAGES, *(f"{IMAGES}.{n}" for n in range(1, len(steps))), tensor]
     for n, (operation, constants, attributes) in enumerate(steps):
-        node = helper.make_node(operation, [names[n], *constants], [names[n + 1]], **attributes)  # type: ignore[arg-type]
+        node = helper.make_node(operation, [names[n], *constants], [names[n + 1]], **attributes)
         model.graph.node.insert(n, node)
 
 

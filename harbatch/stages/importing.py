@@ -50,7 +50,7 @@ def _dataset(uri: str, settings: ImportSettings) -> Card:
     imported = mpose.read(uri, settings.split, classes, fps)
     clips, fixed = imported.clips, {"format": "mpose", "split": settings.split, "fps": fps}
     with running(settings.out, "build", settings, fixed, cards.FILES) as run:
-        content = hashlib.sha256(clips.keypoints).hexdigest()
+        content = hashlib.sha256(clips.keypoints.data).hexdigest()
         inputs = digest([content, clips.classes, *clips.sample_id, *clips.label, *clips.split])
         if run.is_up_to_date(inputs):
             return Card.read(run.folder)
@@ -146,7 +146,7 @@ def _video_row(video: PoseVideo, settings: ImportSettings, fps: float) -> dict[s
         )
     size = settings.size or f"{math.floor(right) + 1}x{math.floor(bottom) + 1}"
     width, height = map(int, size.lower().split("x"))
-    stamp = digest([hashlib.sha256(joints).hexdigest(), frames, fps, size])
+    stamp = digest([hashlib.sha256(joints.tobytes()).hexdigest(), frames, fps, size])
     return {
         "video_id": video_id(video.uri),
         "uri": files.printable(video.uri),

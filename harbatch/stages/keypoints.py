@@ -61,7 +61,7 @@ def covering(
 def spans_in(
     uri: str, spans_s: Mapping[str, Sequence[tuple[float, float]]], with_joints: bool = True
 ) -> Iterator[tuple[str, int, People]]:
-    """The rows of time spans in a shard, which are given by video. Videos with no rows give none."""
+    """The rows of time spans in a shard, which are given by video. An empty video gives none."""
     found = stretches(uri, spans_s, with_joints)
     for video_id, parts in itertools.groupby(found, lambda part: part[0]):
         for index, people in covering((people for _, people in parts), spans_s[video_id]):

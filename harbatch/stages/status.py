@@ -35,7 +35,8 @@ class Status:
         lines = [f"{self.stage} is {states.get(self.state, self.state)}. Last seen {self.updated}."]
         if self.progress:
             lines.append(
-                "Latest run: {videos_done:,} of {videos:,} videos ({share:.0%}), {frames_per_second:,.0f} "
+                "Latest run: {videos_done:,} of {videos:,} videos ({share:.0%}), "
+                "{frames_per_second:,.0f} "
                 "frames/s, {video_hours_per_hour:g} video-hours an hour".format(**self.progress)
             )
             if self.state == "running" and "seconds_left" in self.progress:

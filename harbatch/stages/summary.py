@@ -49,7 +49,8 @@ class VideoSummary:
         if self.new_frames:
             rate = self.new_frames / self.seconds
             lines.append(
-                f"This run: {self.new_frames:,} frames in {clock(self.seconds)}, {rate:,.0f} a second"
+                f"This run: {self.new_frames:,} frames in {clock(self.seconds)}, "
+                f"{rate:,.0f} a second"
             )
         lines += [f"  {problem}" for problem in self.problems[:_CAUSES_SHOWN]]
         return "\n".join([*lines, f"Tables: {self.out}"])

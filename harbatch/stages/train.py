@@ -96,7 +96,8 @@ def _spec(cards: Sequence[Card], settings: TrainSettings) -> dict[str, Any]:
     }
     if len(learnt) < 2:
         raise UsageError(
-            f"The training split of {first.out} has the classes {sorted(learnt)}; expected two or more."
+            f"The training split of {first.out} has the classes {sorted(learnt)}; "
+            "expected two or more."
         )
     extraction = dict(first.extraction[0])
     return {

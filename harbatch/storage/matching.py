@@ -41,7 +41,10 @@ class VideoIndex:
     def explain(self, name: str, found: Sequence[int]) -> str:
         if found:
             first, second = (self._uris[n] for n in found[:2])
-            return f"{name!r} fits {len(found)} videos, such as {first} and {second}; give more of its path"
+            return (
+                f"{name!r} fits {len(found)} videos, such as {first} and {second}; give more "
+                "of its path"
+            )
         last = name.replace("\\", "/").rpartition("/")[2]
         near = self.find(_stem(last) if is_video_name(last) else last)
         return f"no extracted video fits {name!r}" + (

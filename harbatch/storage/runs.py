@@ -121,7 +121,8 @@ def _check_owner(
     for name, value in fixed.items():
         if (before := earlier["fixed"].get(name)) != value:
             raise UsageError(
-                f"{flag(name)} is {_shown(value)}, but {folder.uri} was made with {_shown(before)}. "
+                f"{flag(name)} is {_shown(value)}, but {folder.uri} was made with "
+                f"{_shown(before)}. "
                 "Use the same setting, or another --out."
             )
     return earlier

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from harbatch.storage.entries import Entry
 from harbatch.storage.s3_client import address, client, explained
@@ -27,15 +27,30 @@ def stat(uri: str) -> Entry | None:
 
 
 def walk(uri: str, wanted: Callable[[str], bool]) -> Iterator[Entry]:
+    """Pages come one after another, so a few large subfolders are listed side by side."""
     bucket, prefix = address(f"{uri}/").values()
+
+    def entries(page: dict[str, Any]) -> Iterator[Entry]:
+        for item in page.get("Contents", ()):
+            below = "/" + item["Key"][len(prefix) :]
+            name = below.rpartition("/")[2]
+            if name and "/." not in below and wanted(name):
+                yield Entry(uri + below, item["Size"], item["ETag"].strip('"'))
+
+    def under(folder: str) -> list[Entry]:
+        pages = client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=folder)
+        return [entry for page in pages for entry in entries(page)]
+
     with explained(uri):
-        pages = client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-        for page in pages:
-            for item in page.get("Contents", ()):
-                below = "/" + item["Key"][len(prefix) :]
-                name = below.rpartition("/")[2]
-                if name and "/." not in below and wanted(name):
-                    yield Entry(uri + below, item["Size"], item["ETag"].strip('"'))
+        top = client().list_objects_v2(Bucket=bucket, Prefix=prefix, Delimiter="/")
+        folders = [folder["Prefix"] for folder in top.get("CommonPrefixes", ())]
+        if top["IsTruncated"]:
+            folders = [prefix]
+        else:
+            yield from entries(top)
+        with ThreadPoolExecutor(16) as threads:
+            for found in threads.map(under, folders):
+                yield from found
 
 
 def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:

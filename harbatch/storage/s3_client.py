@@ -3,13 +3,16 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import boto3
+import botocore.session
 from boto3.exceptions import Boto3Error
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore.utils import parse_timestamp
 
 from harbatch.errors import StorageError
 
@@ -30,7 +33,15 @@ def _client(_environment: frozenset[tuple[str, str]]) -> Any:
         connect_timeout=10,
         read_timeout=30,
     )
-    return boto3.Session().client("s3", config=config)
+    session = botocore.session.get_session()
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_date)
+    return boto3.Session(botocore_session=session).client("s3", config=config)
+
+
+def _date(value: Any) -> datetime:
+    """botocore's general parser, run on each key's date, is most of the cost of a listing."""
+    is_iso = isinstance(value, str) and value.endswith("Z")
+    return datetime.fromisoformat(value) if is_iso else parse_timestamp(value)
 
 
 def address(uri: str) -> dict[str, str]:

@@ -23,8 +23,10 @@ VIDEO_EXTENSIONS = tuple(
     )
 )
 LIST_EXTENSIONS = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet", *sheets.WORKBOOKS)
-PATH_COLUMNS = ("uri", "video", "video_path", "path", "file", "file_path", "filepath", "source")
-PATH_COLUMNS += ("filename", "file_name", "video_name", "video_file", "url")
+PATH_COLUMNS = (
+    *("uri", "video", "video_path", "path", "file", "file_path", "filepath", "source"),
+    *("filename", "file_name", "video_name", "video_file", "url"),
+)
 MISSING = "missing"  # the stamp of a listed file that is not there
 _WILDCARD = re.compile(r"[*?[]")
 _LIST_FOLDER_ABOVE = 100  # files named in one S3 folder, from which listing beats asking for each

@@ -26,7 +26,7 @@ _MAX_OVERHANG = 0.08  # of the box; the estimator sees 0.125 beyond it
 
 @dataclass(frozen=True)
 class Gap:
-    """`frames` run from the start's, either way in time. The first and last are not to be filled."""
+    """`frames` run from the start's, either way in time. The first and last are not filled."""
 
     track_id: int
     frames: Sequence[Frame]

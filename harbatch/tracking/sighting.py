@@ -27,7 +27,7 @@ class Sighting:
 
     @cached_property
     def size_px(self) -> float:
-        return float(np.sqrt(max(boxes.areas(self.box), 1)))
+        return float(np.sqrt(boxes.areas(self.box).clip(1)))
 
     @cached_property
     def sure(self) -> np.ndarray:

@@ -14,7 +14,7 @@ WARM_UP_S = MEMORY_S + 1.5
 
 
 class Stitcher:
-    """Takes one video's ranges in order. In each, frames count from its start: warm-up is below 0."""
+    """Takes one video's ranges in order. Frames count from each one's start: warm-up is < 0."""
 
     def __init__(self) -> None:
         self._previous: People | None = None

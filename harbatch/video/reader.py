@@ -125,7 +125,7 @@ class Reader:
         bits = int(planar[1] or 8) if planar else 8
         planes = []
         for plane in picture.planes[:3]:
-            samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
+            samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)  # type: ignore[call-overload]
             rows = samples.reshape(plane.height, -1)[:, : plane.width]
             planes.append(rows[::2] if interlaced else rows)  # one field is one instant
         return Frame(

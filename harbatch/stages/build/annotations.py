@@ -130,11 +130,15 @@ def _span(row: LabelRow, video: Video, label_fps: float) -> tuple[float, float]:
     if video.status == "ok" and (start_s >= duration_s or end_s > duration_s + _END_SLACK_S):
         hint = ""
         if row.frames:
-            hint = f" at {label_fps:g} frames a second; if frames were counted at another rate, give --label-fps"
+            hint = (
+                f" at {label_fps:g} frames a second; if frames were counted at another rate, "
+                "give --label-fps"
+            )
         elif end_s % 60 == 0 and end_s / 60 <= duration_s + _END_SLACK_S:
             hint = "; a spreadsheet may have turned mm:ss into hh:mm"
         raise ValueError(
-            f"it runs from {start_s:g} s to {end_s:g} s, but {video.uri} lasts {duration_s:g} s{hint}"
+            f"it runs from {start_s:g} s to {end_s:g} s, but {video.uri} lasts "
+            f"{duration_s:g} s{hint}"
         )
     return start_s, end_s
 

@@ -89,7 +89,7 @@ class _Builder:
 
         self._run.begin(inputs=inputs, used=[{"device": "cpu"}])
         skeletons = {e.shard_uri(s): e.skeleton for e in self._extractions for s in e.shards}
-        tasks = []
+        tasks: list[Write] = []
         for uri, shard_blocks in self._by_shard(used).items():
             rows = clips[np.isin(clips["block"], list(shard_blocks))]
             name = clip_file(inputs, len(tasks))
@@ -145,7 +145,8 @@ class _Builder:
         if not sizes:
             first = self._left_out[-1]
             raise UsageError(
-                f"No label gave a clip. For instance, {first.where}: {first.reason} ({first.detail})."
+                f"No label gave a clip. For instance, {first.where}: {first.reason} "
+                f"({first.detail})."
             )
         candidates = np.flatnonzero(is_background)
         most = max(1, round(self._settings.background_ratio * max(sizes.values())))
@@ -180,7 +181,8 @@ class _Builder:
             f"The class {name!r} has no training clip." for name in classes if name not in trained
         ]
         notes += [
-            f"There is no {split} split: the labels give none, or there are too few subjects or videos."
+            f"There is no {split} split: the labels give none, or there are too few "
+            "subjects or videos."
             for split in ("val", "test")
             if getattr(self._settings, split) and split not in split_of
         ]

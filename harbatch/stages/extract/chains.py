@@ -1,4 +1,4 @@
-"""Follows the ranges of one long video as they finish in any order, and asks for what is missing."""
+"""Follows one long video's ranges as they finish in any order, and asks for what is missing."""
 
 from dataclasses import dataclass, field
 

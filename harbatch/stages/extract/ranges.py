@@ -27,7 +27,7 @@ class _Start(NamedTuple):
     """The first frame of a range."""
 
     number: int
-    index: int
+    frame: int
     mark: str
     previous_time_s: float
 
@@ -74,7 +74,7 @@ class RangeTracker:
                 self._tracker.hints = np.zeros((0, 4))
             yield self._advance(*told)
             told = (self._seen, max(start_s, self._time_s))
-            while len(self._starts) > 1 and key.index >= self._starts[1].index:
+            while len(self._starts) > 1 and key.index >= self._starts[1].frame:
                 yield self._close()
                 if not to_the_end:
                     return
@@ -90,7 +90,8 @@ class RangeTracker:
             if (current := math.floor(frame.time_s / self._range_s)) > number:
                 number = current
                 # Time alone is not proof: in joined recordings each time occurs more than once.
-                mark = f"{frame.time_s:.3f}-{self._reader.position}-{zlib.crc32(frame.thumbnail.tobytes())}"
+                checksum = zlib.crc32(frame.thumbnail.tobytes())
+                mark = f"{frame.time_s:.3f}-{self._reader.position}-{checksum}"
                 self._starts.append(_Start(number, frame.index, mark, self._time_s))
             self._seen += bool(self._starts)
             self._last_index, self._time_s = frame.index, frame.time_s
@@ -120,12 +121,12 @@ class RangeTracker:
         if self._starts:
             end = self._starts[0]
             part.following, part.following_mark = end.number, end.mark
-            part.frames, part.last_time_s = end.index - start.index, end.previous_time_s
+            part.frames, part.last_time_s = end.frame - start.frame, end.previous_time_s
             warm_up_from_s = end.number * self._range_s - self._warm_up_s
             part.undetected = self._undetected = self._tracker.undetected_since(warm_up_from_s)
             self._held = [people[people.time_s >= warm_up_from_s]]
-            people = people[people.frame < end.index]
+            people = people[people.frame < end.frame]
         else:
-            part.frames, part.last_time_s = self._last_index + 1 - start.index, self._time_s
+            part.frames, part.last_time_s = self._last_index + 1 - start.frame, self._time_s
         part.poses, part.tracks = len(people), len(np.unique(people.track_id))
-        return part, replace(people, frame=people.frame - start.index)
+        return part, replace(people, frame=people.frame - start.frame)
