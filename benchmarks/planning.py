@@ -53,7 +53,8 @@ class Listing(BaseHTTPRequestHandler):
             body += f"<NextContinuationToken>{end}</NextContinuationToken>" * (end < VIDEOS)
             body += "".join(
                 f"<Contents><Key>{key(n)}</Key><LastModified>2026-01-01T00:00:00.000Z</LastModified>"
-                f'<ETag>"{n:032x}"</ETag><Size>{10**6 + n}</Size><StorageClass>STANDARD</StorageClass></Contents>'
+                f'<ETag>"{n:032x}"</ETag><Size>{10**6 + n}</Size>'
+                "<StorageClass>STANDARD</StorageClass></Contents>"
                 for n in range(first, min(end, VIDEOS), FOLDERS)
             )
         time.sleep(PAGE_DELAY_S)

@@ -14,12 +14,14 @@ _VELOCITY_SCALE = 5.0  # brings a step's movement to about the size of a positio
 
 
 class Features(nn.Module):
-    """The pose around the shoulders, its velocity, the travel, and which points are present.
+    """The pose around the shoulders, the travel, their velocities, and which points are absent.
 
-    There is one scale for a clip, so bending does not change it. An absent point is all zeros.
+    Estimators often swap left and right in side views, so each pair of points is also given as its
+    middle and its spread, which a swap does not change. There is one scale for a clip, so bending
+    does not change it.
     """
 
-    size = 5 * len(_POINTS) + 4
+    size = 4 * (13 + 12 + 1) + 13  # x, y and their velocities: points, pairs, travel; then absence
     merge: Tensor
     bones: Tensor
     bone_lengths: Tensor
@@ -57,8 +59,16 @@ class Features(nn.Module):
         )
         pose = (points - centre) * present
         offset = (centre - _mean(centre, shoulders, 1)) * shoulders
-        parts = [pose, _velocity(pose, present), offset / 2, _velocity(centre, shoulders)]
-        return torch.cat([torch.cat(parts, 3).flatten(2), present[:, :, 0]], 2)
+        left, right, both = (
+            pose[..., 1::2],
+            pose[..., 2::2],
+            present[..., 1::2] * present[..., 2::2],
+        )
+        in_pair = torch.cat([both, both], 3)
+        pairs = torch.cat([(left + right) / 2, 2 * (left - right).abs()], 3) * in_pair
+        parts = [pose, _velocity(pose, present), pairs, _velocity(pairs, in_pair)]
+        parts += [offset / 2, _velocity(centre, shoulders)]
+        return torch.cat([torch.cat(parts, 3).flatten(2), 1 - present[:, :, 0]], 2)
 
 
 def _mean(values: Tensor, present: Tensor, axis: int) -> Tensor:

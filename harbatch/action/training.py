@@ -11,7 +11,6 @@ from harbatch.action.classifier import Classifier
 from harbatch.errors import HarbatchError
 from harbatch.skeleton import SKELETONS
 
-BATCH = 64
 LEARNING_RATE = 2e-3
 WEIGHT_DECAY = 0.05
 LABEL_SMOOTHING = 0.1
@@ -19,10 +18,14 @@ WARM_UP = 0.1
 REPORT_STEPS = 50
 
 
+def batch_size(clips: int) -> int:
+    return min(512, max(32, 2 ** round(math.log2(clips) / 2)))
+
+
 def step_count(clips: int, epochs: int | None) -> int:
     if epochs:
-        return epochs * math.ceil(clips / BATCH)
-    return round(max(300, 110 * math.sqrt(clips)))
+        return epochs * math.ceil(clips / batch_size(clips))
+    return round(max(300, 90 * math.sqrt(clips)))
 
 
 def fit(model: Classifier, clips: Clips, steps: int) -> Iterator[tuple[int, float]]:
@@ -37,7 +40,9 @@ def fit(model: Classifier, clips: Clips, steps: int) -> Iterator[tuple[int, floa
     for step in range(1, steps + 1):
         rate = min(step / (WARM_UP * steps), (1 + math.cos(math.pi * (step - 1) / steps)) / 2)
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * rate
-        chosen = torch.searchsorted(chances, torch.rand(BATCH).to(chances) * chances[-1])
+        chosen = torch.searchsorted(
+            chances, torch.rand(batch_size(len(chances))).to(chances) * chances[-1]
+        )
         logits = model(vary(clips.recut(chosen), skeleton))
         loss = functional.cross_entropy(
             logits, clips.labels[chosen], label_smoothing=LABEL_SMOOTHING

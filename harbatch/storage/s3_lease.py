@@ -133,8 +133,6 @@ class _Lease:
             reply = client().get_object(**address(self._uri))
             # By the server's clock, since machines' clocks differ. Some servers send it twice.
             date = reply["ResponseMetadata"]["HTTPHeaders"]["date"].partition("GMT")
-            age = parsedate_to_datetime(date[0] + date[1]) - parsedate_to_datetime(
-                reply["LastModified"]
-            )
+            age = parsedate_to_datetime(date[0] + date[1]) - reply["LastModified"]
             return _Holder(json.load(reply["Body"])["owner"], reply["ETag"], age.total_seconds())
         return None
