@@ -259,3 +259,72 @@ def test_label_studio_frames_count_from_one(build):
     _, clips = build({"/My video.mp4": [person()]}, labels)
     assert (clips.start_s.tolist(), clips.label.tolist()) == ([0, 1, 2], ["a", "b", "b"])
     assert build(None, labels, "at24", label_fps=24)[1].start_s[1] == pytest.approx(1.25, abs=0.02)
+
+
+def test_a_skipped_event_does_not_become_background(build):
+    people = {f"/{name}.mp4": [person(end_s=20)] for name in "ab"}
+    labels = "video,label,start_s,end_s\na,fall,1,3\na,fall,10,\nb,fall,1,3\n"
+    _, clips = build(people, labels, skip_bad_rows=True)
+    assert len(set(clips.video_id[clips.label == "background"])) == 1
+
+
+def test_frame_numbers_follow_a_rate_that_varies(build):
+    track = person(end_s=30)
+    track = track[(track.frame < 300) | (track.frame % 3 == 0)]
+    track.frame[:] = np.arange(len(track))
+    _, clips = build(
+        {"/v.mp4": [track]},
+        "video,label,start_frame,end_frame\nv,a,240,299\n",
+        fps=30,
+        background="no",
+    )
+    assert clips.start_s.tolist() == [8, 9]
+
+
+def test_someone_who_comes_later_is_not_taken_for_the_actor(build):
+    people = {
+        "/v.mp4": [person("squat", 0, 1.5), person("walk", 1.5, 5, track=1, x=600, height=250)]
+    }
+    with pytest.raises(UsageError, match="close call"):
+        build(people, "folders", background="no")
+
+
+def test_a_box_picks_someone_who_is_there_at_the_middle(build):
+    people = {"/v.mp4": [person(end_s=2), person(start_s=3, end_s=10, track=1, x=205)]}
+    _, clips = build(people, "video,label,start_s,end_s,x1,y1,x2,y2\nv,a,0,10,.166,.42,.234,.79\n")
+    assert set(clips.track_id) == {1}
+
+
+def test_label_studio_tasks_cannot_share_a_video(build):
+    result = [{"value": {"ranges": [{"start": 1, "end": 60}], "timelinelabels": ["a"]}}]
+    tasks = [
+        {"data": {"video": f"s3://b/p{n}/cam.mp4"}, "annotations": [{"result": result}]}
+        for n in (1, 2)
+    ]
+    with pytest.raises(UsageError, match="both fit only"):
+        build({"/p1/cam.mp4": [person()]}, json.dumps(tasks))
+
+
+def test_a_point_in_a_file_of_decimal_commas_is_doubted(build):
+    with pytest.raises(UsageError, match="could mean 1250 s"):
+        build(
+            {"/v.mp4": [person(end_s=1400, fps=1)]},
+            "video;label;start;end\nv;a;12,5;14\nv;a;1.250;1.300\n",
+        )
+
+
+def test_a_stated_split_holds_even_if_its_row_gives_no_clip(build):
+    labels = "video,label,subject,split,track_id\na/s0_0,a,p,test,7\na/s0_1,a,p,,\nb/s1_0,b,q,,\n"
+    assert build(PEOPLE, labels)[0].by_subject["p"] == {"test": 2}
+
+
+def test_people_who_share_clips_share_a_split(build):
+    pairs = {f"/{n}.mp4": [person(), person(track=1, x=600)] for n in range(6)}
+    labels = "video,label,subject\n" + "".join(f"{n},{x},{x}{n}\n" for n in range(6) for x in "ab")
+    _, clips = build(pairs, labels, people="all")
+    assert len(set(zip(clips.video_id, clips.split, strict=True))) == 6
+
+
+def test_copies_of_a_video_share_a_split(build, tmp_path):
+    extraction(tmp_path / "keypoints", PEOPLE, fingerprint="same")
+    assert set(build(None, "folders")[1].split) == {"train"}

@@ -10,11 +10,13 @@ import torch
 import harbatch
 from harbatch import UsageError
 from harbatch.skeleton import BODY25, COCO17, convert
+from harbatch.stages.extract import driver
 from harbatch.stages.extract.committer import Committer
 from harbatch.stages.extract.worker import Extractor
 from harbatch.storage.folder import Folder
+from harbatch.storage.sources import Source
 from tests.support import media
-from tests.support.outputs import cli, rows, videos
+from tests.support.outputs import cli, extraction, rows, videos
 
 
 @pytest.fixture
@@ -199,3 +201,32 @@ def test_status_groups_failures_by_cause(archive, tmp_path, quick):
     status = json.loads(cli("status", tmp_path / "out", "--json").stdout)
     assert (status["state"], status["tables"]["counts"]["ok"]) == ("finished", 4)
     assert status["progress"]["frames_per_second"] > 0
+
+
+def test_moves_double_nothing_and_hide_nothing_from_forget(archive, tmp_path, quick):
+    out = tmp_path / "out"
+    (archive / "empty.mp4").touch()
+    harbatch.extract([archive / name for name in ("0.mp4", "1.mp4", "empty.mp4")], out, **quick)
+    moved = archive.rename(tmp_path / "moved")
+    harbatch.forget(out, moved / "1.mp4")
+    (tmp_path / "list.txt").write_text("archive/0.mp4\nmoved/0.mp4\nmoved/empty.mp4\n")
+    harbatch.extract(tmp_path / "list.txt", out, **quick)
+    assert {row["uri"] for row in videos(out).values()} == {
+        str(moved / "0.mp4"),
+        str(moved / "empty.mp4"),
+    }
+
+
+def test_a_disk_that_vanishes_stops_the_run(tmp_path, quick, monkeypatch):
+    gone = [Source(str(tmp_path / f"{n}.mp4"), 1, "stamp") for n in range(40)]
+    monkeypatch.setattr(driver, "find_videos", lambda _: gone)
+    with pytest.raises(harbatch.HarbatchError, match="in a row"):
+        harbatch.extract("unmounted", tmp_path / "out", **quick)
+
+
+def test_status_notices_a_run_that_was_killed(tmp_path):
+    extraction(tmp_path, {"/v.mp4": []})
+    run = json.loads((tmp_path / "run.json").read_text())
+    run |= {"state": "running", "updated": "2020-01-01T00:00:00+00:00"}
+    (tmp_path / "run.json").write_text(json.dumps(run))
+    assert harbatch.status(tmp_path).state == "silent"

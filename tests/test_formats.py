@@ -82,6 +82,13 @@ def test_bad_mpose_files_are_explained(tmp_path):
     source = published(tmp_path / "openpose/1", labels=(3, 20, 0))
     with pytest.raises(UsageError, match="has the label 20, but there are 20 class names"):
         harbatch.import_("mpose", source, tmp_path / "set")
+    (tmp_path / "names.txt").write_text("\n".join(["Class", *map(str, range(21))]))
+    assert (
+        harbatch.import_(
+            "mpose", source, tmp_path / "named", classes=tmp_path / "names.txt"
+        ).classes[0]
+        == "0"
+    )
     np.save(source / "y_test.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(UsageError, match=r"y_test\.npy is not an array of numbers"):
         harbatch.import_("mpose", source, tmp_path / "set")
@@ -140,6 +147,9 @@ def test_a_second_export_drops_what_was_forgotten(keypoints, tmp_path):
         "nobody.txt",
         "mine.txt",
     }
+    extraction(keypoints, {"/mine.mp4": CROSSING})
+    with pytest.raises(UsageError, match="harbatch did not write it"):
+        harbatch.export("mot", keypoints, tmp_path / "out")
 
 
 @pytest.mark.parametrize("joints", [17, 26, 133])
@@ -147,7 +157,7 @@ def test_alphapose(tmp_path, joints):
     body = convert(CROSSING[0].keypoints, BODY25, COCO17)
     extra = np.arange(17, joints)[:, None] * [1, 1, 0] + [0, 0, 0.5]
     entries = [
-        {"image_id": f"{n}.jpg", "keypoints": np.r_[body[n], extra].ravel().tolist()}
+        {"image_id": f"cam1.mp4_{n}.jpg", "keypoints": np.r_[body[n], extra].ravel().tolist()}
         for n in range(2, 12)
     ]
     (tmp_path / "walk").mkdir()

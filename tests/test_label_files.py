@@ -55,6 +55,10 @@ def test_spreadsheets_and_parquet(tmp_path):
     columns |= {"start_s": [1.5, float("nan")], "end_s": [62.25, None]}
     pq.write_table(pa.table(columns), tmp_path / "l.parquet")
     assert read(tmp_path / "l.xlsx") == read(tmp_path / "l.parquet") == CLEAN
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "l.xlsx")
+    with pytest.raises(UsageError, match="on 2 worksheets"):
+        read(tmp_path / "l.xlsx")
 
 
 @pytest.mark.parametrize("text", ["my a.mp4 sit down\nb.mp4 -1\n", "my a.mp4;sit down\nb.mp4;-1\n"])
@@ -75,6 +79,10 @@ def test_lists_without_a_header(tmp_path, text):
         ("video,label,Label\na,b,c\n", "two columns called"),
         ("video,label,start_s,end_s\na,b,1,5,2,5\n", "line 2, has 6 cells"),
         ("video,label\n", "no labels"),
+        ('video,label,notes\na,b,"slipped\nc,d,\n', "line 2, has a quote that does not close"),
+        ("video,label,in,out\na,b,1,2\n", "has the column 'in'"),
+        ("video,label,frames\na,b,120-180\n", "has the column 'frames'"),
+        ("a.mp4 fall 1 2\n", "Expected a header"),
     ],
 )
 def test_ambiguous_files_name_the_cause(tmp_path, text, message):

@@ -159,3 +159,10 @@ def test_a_server_that_ignores_conditions_is_refused(bucket, proxy, request):
         Folder(f"s3://{bucket.name}").claimed(),
     ):
         pass
+
+
+def test_a_malformed_endpoint_is_not_quoted(proxy, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "user:password@127.0.0.1")
+    with pytest.raises(UsageError, match="AWS settings") as caught:
+        files.stat("s3://bucket/key")
+    assert "password" not in str(caught.value)

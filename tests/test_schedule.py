@@ -71,5 +71,25 @@ def test_ranges_in_any_order_with_restarts_give_each_once(promised, real, bad_se
             if running and next(worker := random.choice(running), "done") == "done":
                 running.remove(worker)
     (parts,) = delivered
+    in_order = [not part.sought for part in parts[1:]]
+    assert in_order == sorted(in_order)
     assert [part.first_mark for part in parts] == [str(n) for n in range(real)]
     assert sorted(map(id, stored)) == sorted(map(id, parts))
+
+
+def test_ranges_outlive_a_failure_that_is_not_the_videos_own():
+    video, delivered, discarded = VIDEOS[0], [], []
+    schedule = Schedule([video], (), [Part(video, 0, 2, 1)], delivered.append, discarded.extend)
+    failure = Part(video, error="denied", is_own_fault=False)
+    schedule.on_saved(schedule.next_task(1), [failure])
+    assert (delivered, discarded) == ([[failure]], [])
+
+
+def test_a_crash_that_every_video_meets_soon_stops_the_run():
+    schedule, crashes = Schedule(VIDEOS, (), [], lambda parts: None, lambda parts: None), 0
+    with pytest.raises(HarbatchError, match="crashed"):
+        while task := schedule.next_task(workers=0.01):
+            crashes += 1
+            schedule.on_lost(task, "crashed")
+            schedule.check_health()
+    assert crashes == 1 + 3 * MAX_FAILURES_IN_A_ROW

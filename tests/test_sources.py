@@ -23,9 +23,11 @@ def found(root, *names):
 
 def test_folders_globs_and_links(tree):
     (tree / "b [1]/loop").symlink_to(tree)
+    (tree / "knot").symlink_to(tree / "knot")
     everything = {"a.MP4", "b [1]/a.MP4", "b [1]/café.avi"}
     assert found(tree, ".", "a.MP4", "b [1]/loop").keys() == everything
     (tree / "b [1]/loop").unlink()
+    (tree / "knot").unlink()
     assert found(tree, "*").keys() == everything
     assert found(tree, "**/*.avi").keys() == {"b [1]/café.avi"}
     assert found(tree, "b [1]").keys() == everything - {"a.MP4"}
@@ -59,6 +61,7 @@ def test_a_parquet_list_may_name_a_missing_file(tree):
         ("video,speed\na.MP4,2\na.MP4,3\n", "two speeds"),
         ("video\nelsewhere.mp4\n", "Nothing that .* lists exists"),
         ("video\nhttps://user:secret@127.0.0.1/a.mp4\n", "^https:// addresses are not supported"),
+        ("a.MP4\0b.mp4\0", "NUL|not text"),
         ("", "No videos were found"),
     ],
 )
@@ -67,3 +70,10 @@ def test_bad_lists_name_the_cause(tree, text, message):
     with pytest.raises(UsageError, match=message) as caught:
         found(tree, "l.csv")
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("name", "line"), [("l.txt", "video"), ("l.csv", "video/")])
+def test_a_folder_called_video_is_not_a_header(tree, name, line):
+    (tree / "b [1]").rename(tree / "video")
+    (tree / name).write_text(f"a.MP4\n{line}\n")
+    assert len(found(tree, name)) == 3

@@ -23,7 +23,7 @@ def read(uri: str) -> Iterator[PoseVideo]:
         frames = defaultdict(list)
         try:
             for entry in poses.parse(name, data):
-                frame = int(re.findall(r"\d+", str(entry["image_id"]).rsplit(".")[0])[-1])
+                frame = int(re.findall(r"\d+", str(entry["image_id"]).rsplit(".", 1)[0])[-1])
                 frames[frame].append(poses.body25(name, entry["keypoints"], _LAYOUTS))
         except (KeyError, TypeError, IndexError):
             raise UsageError(

@@ -95,6 +95,8 @@ def read(uri: str, split: int, classes: list[str] | None, fps: float) -> Importe
 
 def class_names(uri: str, data: bytes) -> list[str]:
     names = [name for line in sheets.decode(uri, data).splitlines() if (name := line.strip())]
+    if names and names[0].lower() in ("class", "classes", "label", "labels", "class_name", "name"):
+        del names[0]  # a header, which would shift every name by one
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(f"{uri} has the class {twice[0]!r} twice; expected each name once.")
     return names

@@ -51,19 +51,25 @@ class Exported:
 class _Target:
     """Remembers what it writes, so that a later export can remove what no longer belongs."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
+    def __init__(self, folder: Folder, foreign: set[str]) -> None:
+        self._folder, self._foreign = folder, foreign
         self.names: list[str] = []
 
     def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        self.names.append(name)
+        self._take(name)
         return self._folder.writing(name)
+
+    def _take(self, name: str) -> None:
+        if (uri := self._folder / name) in self._foreign:
+            raise UsageError(f"{uri} exists, and harbatch did not write it. Move it away.")
+        self.names.append(name)
 
     def write_all(self, contents: Iterable[tuple[str, bytes]]) -> None:
         remaining = iter(contents)
         with ThreadPoolExecutor(16) as threads:
             while batch := list(itertools.islice(remaining, 64)):
-                self.names += [name for name, _ in batch]
+                for name, _ in batch:
+                    self._take(name)
                 list(threads.map(lambda item: self._folder.write_bytes(*item), batch))
 
 
@@ -88,7 +94,11 @@ def export(settings: ExportSettings) -> Exported:
 
     with running(out, "export", settings, {"format": kind}, _WRITES[kind]) as run:
         run.begin()
-        target, earlier = _Target(run.folder), run.folder.read_json(_MANIFEST) or []
+        earlier = run.folder.read_json(_MANIFEST) or []
+        # A killed export could not list what it wrote, so then nothing can be told apart.
+        places = () if run.earlier.get("state") == "running" else _WRITES[kind]
+        there = {entry.uri for place in places for entry in files.walk(run.folder / place)}
+        target = _Target(run.folder, there - {run.folder / name for name in earlier})
         try:
             if isinstance(source, Extraction):
                 _export_keypoints(source, videos, settings, target)

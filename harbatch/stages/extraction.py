@@ -28,6 +28,8 @@ class Video:
     height: int
     speed: float
     stamp: str
+    bytes: int
+    fingerprint: str
     rows_per_s: float  # less than `fps` where --fps thinned it
     shard_uri: str
 

@@ -51,6 +51,13 @@ def forget(out: str, names: Sequence[str]) -> Forgotten:
         videos = list(known.values())
         index = VideoIndex([video["uri"] for video in videos], list(known))
         chosen = [_find(name, index, videos) for name in names]  # all of them, before erasing any
+        # The same video may be in the tables under the address that it had before a move.
+        contents = {
+            (v["bytes"], v["fingerprint"]) for v in chosen if v["bytes"] and v["fingerprint"]
+        }
+        chosen += [
+            v for v in videos if (v["bytes"], v["fingerprint"]) in contents and v not in chosen
+        ]
         ids = {video["video_id"] for video in chosen}
         for folder, ledger, saved in zip(folders, ledgers, parts, strict=True):
             forgotten.add(folder, chosen)  # first, so that the next run would finish the job

@@ -59,7 +59,11 @@ def status(out: str) -> Status:
     run = read_run(folder)
     state, progress = run["state"], dict(run.get("progress", {}))
     silence = datetime.now(UTC) - datetime.fromisoformat(run["updated"])
-    if state == "running" and progress and silence.total_seconds() > SILENT_AFTER_S:
+    if (
+        state == "running"
+        and run["stage"] == "extract"
+        and silence.total_seconds() > SILENT_AFTER_S
+    ):
         state = "silent"
     problems = [Problem(**problem) for problem in progress.pop("problems", [])]
     tables = None

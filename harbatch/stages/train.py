@@ -118,7 +118,7 @@ def _keep_aside(folder: Folder) -> None:
         if not files.stat(folder / f"{aside}/{SPEC}"):
             for name in (RUN, PREDICTIONS, METRICS, WEIGHTS, SPEC):  # the last marks it whole
                 if entry := files.stat(folder / name):
-                    folder.write_bytes(f"{aside}/{name}", files.read_bytes(entry))
+                    folder.write_bytes(f"{aside}/{name}", files.read_bytes(entry.uri))
 
 
 @dataclass(frozen=True)

@@ -41,4 +41,4 @@ def _listed(uri: str) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
                     yield files.join(uri, member.name.removeprefix("./")), member.size, content.read
     else:
         for found in [entry] if entry else sorted(files.walk(uri)):
-            yield found.uri, found.size, partial(files.read_bytes, found)
+            yield found.uri, found.size, partial(files.read_bytes, found.uri)

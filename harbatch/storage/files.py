@@ -16,6 +16,7 @@ class Backend(Protocol):
     def stat(self, uri: str) -> Entry | None: ...
     def walk(self, uri: str, wanted: Callable[[str], bool]) -> Iterator[Entry]: ...
     def open_file(self, uri: str, known: Entry | None = None) -> IO[bytes]: ...
+    def read_bytes(self, uri: str) -> bytes: ...
     def writing(self, uri: str, scratch: str) -> AbstractContextManager[IO[bytes]]: ...
     def delete(self, uris: Sequence[str]) -> None: ...
     def claim(self, root: str, scratch: str) -> AbstractContextManager[Callable[[], None]]: ...
@@ -35,6 +36,8 @@ def backend(uri: str) -> Backend:
 
 def resolve(uri: str) -> str:
     """The one spelling of a place: absolute, with links followed and no trailing slash."""
+    if "\0" in uri:
+        raise UsageError(f"The path {uri[:80]!r} has a NUL in it; expected one path on each line.")
     # The address itself is not quoted, since it may hold a password or a signature.
     if (scheme := re.match(r"\w\w+://", uri)) and not is_s3(uri):
         raise UsageError(f"{scheme[0]} addresses are not supported; expected a path or s3://.")
@@ -72,9 +75,9 @@ def open_file(file: str | Entry) -> IO[bytes]:
     return backend(file.uri).open_file(file.uri, file)
 
 
-def read_bytes(file: str | Entry) -> bytes:
-    with open_file(file) as opened:
-        return opened.read()
+def read_bytes(uri: str) -> bytes:
+    """One version of a file, even while it is being replaced."""
+    return backend(uri).read_bytes(uri)
 
 
 def printable(uri: str) -> str:

@@ -11,6 +11,7 @@ from typing import IO
 from filelock import FileLock, Timeout
 
 from harbatch.errors import UsageError
+from harbatch.progress import log
 from harbatch.storage.entries import Entry
 
 
@@ -34,17 +35,29 @@ def walk(uri: str, wanted: Callable[[str], bool]) -> Iterator[Entry]:
     """Files below a folder whose names are `wanted`. Links are followed and resolved, once."""
     folders, seen = [uri] if os.path.isdir(uri) else [], {uri}
     while folders:
-        with os.scandir(folders.pop()) as items:
-            for item in items:
-                if item.name.startswith("."):
+        try:
+            listing = os.scandir(folder := folders.pop())
+        except PermissionError:  # such as lost+found
+            if folder == uri:
+                raise
+            log.warning("Note: %s is skipped, because it may not be read.", folder)
+            continue
+        with listing:
+            for item in listing:
+                is_link = item.is_symlink()
+                if item.name.startswith(".") or (is_link and not os.path.exists(item.path)):
                     continue
-                path = resolve(item.path) if item.is_symlink() else item.path
+                path = resolve(item.path) if is_link else item.path
                 if item.is_dir():
                     if path not in seen:
                         seen.add(path)
                         folders.append(path)
                 elif wanted(item.name) and (entry := stat(path)):
                     yield entry
+
+
+def read_bytes(uri: str) -> bytes:
+    return Path(uri).read_bytes()
 
 
 def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:

@@ -9,9 +9,9 @@ from typing import IO, Any, cast
 from harbatch.storage.entries import Entry
 from harbatch.storage.s3_client import address, client, explained
 from harbatch.storage.s3_lease import claim
-from harbatch.storage.s3_reading import ObjectReader
+from harbatch.storage.s3_reading import ObjectReader, read_bytes
 
-__all__ = ["claim", "delete", "open_file", "resolve", "stat", "walk", "writing"]
+__all__ = ["claim", "delete", "open_file", "read_bytes", "resolve", "stat", "walk", "writing"]
 
 
 def resolve(uri: str) -> str:

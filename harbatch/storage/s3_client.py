@@ -14,14 +14,20 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from botocore.utils import parse_timestamp
 
-from harbatch.errors import StorageError
+from harbatch.errors import StorageError, UsageError
 
 ATTEMPTS = 10
 
 
 def client() -> Any:
     """Shared by threads, and made again if a program changes its AWS settings."""
-    return _client(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    try:
+        return _client(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
+    except ValueError:  # its message quotes the value, which can hold a password
+        raise UsageError(
+            "The AWS settings cannot be used. Expected a URL such as https://host:9000 for the "
+            "endpoint, and a number for AWS_MAX_ATTEMPTS."
+        ) from None
 
 
 @lru_cache(maxsize=1)

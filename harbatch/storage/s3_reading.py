@@ -68,13 +68,15 @@ class ObjectReader(io.RawIOBase):
 
 def _fetch(entry: Entry, start: int) -> bytes:
     span = f"bytes={start}-{min(start + BLOCK_BYTES, entry.size) - 1}"
+    # If-Match, so that blocks of two versions of an object are never mixed.
+    return read_bytes(entry.uri, Range=span, IfMatch=f'"{entry.stamp}"')
+
+
+def read_bytes(uri: str, **conditions: str) -> bytes:
     attempts_left = ATTEMPTS
-    with explained(entry.uri):
+    with explained(uri):
         while True:
-            # If-Match, so that blocks of two versions of an object are never mixed.
-            reply = client().get_object(
-                **address(entry.uri), Range=span, IfMatch=f'"{entry.stamp}"'
-            )
+            reply = client().get_object(**address(uri), **conditions)
             try:
                 return reply["Body"].read()
             except (IncompleteReadError, ReadTimeoutError, ResponseStreamingError):

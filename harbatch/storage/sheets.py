@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -24,9 +25,13 @@ Record = tuple[int, dict[str, str]]
 Grid = Callable[[], Iterator[Row]]
 
 
+class _NotCsv(UsageError):
+    pass
+
+
 class Found(NamedTuple):
     columns: set[str]
-    other_columns: list[str]
+    other_columns: list[str]  # records have these too, each under its name after a `?`
     records: Iterator[Record]
 
 
@@ -35,7 +40,7 @@ def read_bytes(uri: str) -> bytes:
         raise UsageError(f"There is no file {uri}.")
     if entry.size > MAX_BYTES:
         raise UsageError(f"{uri} has {entry.size:,} bytes; the limit is {MAX_BYTES:,}.")
-    return files.read_bytes(entry)
+    return files.read_bytes(uri)
 
 
 def read_text(uri: str) -> str:
@@ -67,20 +72,40 @@ def records(
 
     `columns` gives the names that each column may go by, best first. Empty cells are left out.
     """
-    for grid in choices:
-        rows = grid()
-        for _, header in itertools.islice(rows, MAX_TITLE_ROWS):
-            names = [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in header]
-            places = {
-                column: names.index(present[0])
-                for column, aliases in columns.items()
-                if (present := [alias for alias in aliases if alias in names])
+    found = [table for grid in choices if (table := _table(uri, grid, columns, set(required)))]
+    if len(found) > 1 and uri.lower().endswith(WORKBOOKS):
+        raise UsageError(
+            f"{uri} has such a table on {len(found)} worksheets; expected one. Put the rows on one "
+            "worksheet, or save each as a file of its own."
+        )
+    return found[0] if found else None
+
+
+def head(grid: Grid, count: int | None = None) -> Iterator[Row]:
+    """For trying a grid out: it stops at a row that this separator cannot make sense of."""
+    with suppress(_NotCsv):
+        yield from itertools.islice(grid(), count)
+
+
+def _table(
+    uri: str, grid: Grid, columns: Mapping[str, Sequence[str]], required: set[str]
+) -> Found | None:
+    for above, (_, header) in enumerate(head(grid, MAX_TITLE_ROWS), 1):
+        # Slashes stay, so that a path such as `video/` is not taken for a header.
+        names = [re.sub(r"(?:[^\w/\\]|_)+", "_", cell.lower()).strip("_") for cell in header]
+        places = {
+            column: names.index(present[0])
+            for column, aliases in columns.items()
+            if (present := [alias for alias in aliases if alias in names])
+        }
+        if places.keys() >= required:
+            if twice := [header[n] for n in places.values() if names.count(names[n]) > 1]:
+                raise UsageError(f"{uri} has two columns called {twice[0]!r}; expected one.")
+            others = {
+                f"?{name}": n for n, name in enumerate(names) if name and n not in places.values()
             }
-            if places.keys() >= set(required):
-                if twice := [header[n] for n in places.values() if names.count(names[n]) > 1]:
-                    raise UsageError(f"{uri} has two columns called {twice[0]!r}; expected one.")
-                unused = [name for n, name in enumerate(names) if name and n not in places.values()]
-                return Found(set(places), unused, _under(uri, header, places, rows))
+            rows = itertools.islice(grid(), above, None)
+            return Found(set(places), list(others), _under(uri, header, places | others, rows))
     return None
 
 
@@ -101,13 +126,20 @@ def _under(
 
 
 def _text_rows(uri: str, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    # Strict, since otherwise a quote that is never closed swallows the rows after it.
+    lines = (
+        re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', line) for line in io.StringIO(text, newline="")
+    )
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
-                yield reader.line_num, cells
+                yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise UsageError(f"{uri}, line {reader.line_num}, is not CSV: {error}.") from None
+        raise _NotCsv(
+            f"{uri}, line {line}, has a quote that does not close its cell ({error})."
+        ) from None
 
 
 def _worksheets(uri: str) -> list[list[list]]:

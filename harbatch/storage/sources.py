@@ -22,7 +22,8 @@ VIDEO_EXTENSIONS = tuple(
         "mkv mod mov mp4 mpeg mpg mts mxf ogv qt rm rmvb tod ts vob webm wmv wtv y4m",
     )
 )
-LIST_EXTENSIONS = (".txt", ".lst", ".list", ".csv", ".tsv", ".parquet", *sheets.WORKBOOKS)
+_PLAIN_LISTS = (".txt", ".lst", ".list")
+LIST_EXTENSIONS = (*_PLAIN_LISTS, ".csv", ".tsv", ".parquet", *sheets.WORKBOOKS)
 PATH_COLUMNS = (
     *("uri", "video", "video_path", "path", "file", "file_path", "filepath", "source"),
     *("filename", "file_name", "video_name", "video_file", "url"),
@@ -164,8 +165,9 @@ def _stat_all(uris: list[str]) -> list[Entry | None]:
 
 def _list_rows(uri: str) -> Iterator[tuple[str, float]]:
     grids = sheets.grids(uri)
+    is_plain = uri.lower().endswith(_PLAIN_LISTS)  # where a lone `video` is a folder, not a header
     columns = {"path": PATH_COLUMNS, "speed": ("speed",)}
-    found = sheets.records(uri, grids, columns, ["path"])
+    found = sheets.records(uri, grids, columns, ["path", "speed"] if is_plain else ["path"])
     if found is not None:
         for line, record in found.records:
             if "path" in record:

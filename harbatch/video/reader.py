@@ -37,8 +37,10 @@ class Reader:
 
         self._pictures = self._timed()
         if (first := next(self._pictures, None)) is None:
-            codec = stream.codec_context.name
-            raise VideoError(f"no frame could be decoded: the {codec} stream is empty or damaged")
+            raise VideoError(
+                f"no frame could be decoded: the {stream.codec_context.name} stream is empty, "
+                "damaged, or above the limit of 8192x4352"
+            )
         self._origin_s, picture = first
         self._pictures = itertools.chain([first], self._pictures)
         self._orientation = _orientation(picture)

@@ -24,7 +24,7 @@ def _read(uri: str) -> list[LabelRow | BadRow]:
         return list(ava.read(uri, grid))
     if listed := table.read_list(uri, grids):
         return list(listed)
-    first = max((next(grid(), (0, []))[1] for grid in grids), key=len, default=[])
+    first = max((next(sheets.head(grid), (0, []))[1] for grid in grids), key=len, default=[])
     raise UsageError(
         f"{uri} begins with {', '.join(first)[:200]!r}. Expected a header with the columns video "
         "and label, and optionally start_s, end_s, track_id, subject and split."

@@ -11,7 +11,7 @@ EXCERPT_S = (900.0, 1801.0)  # the annotated quarter of an hour, which is often 
 
 
 def is_ava(grid: sheets.Grid) -> bool:
-    _, cells = next(grid(), (0, []))
+    _, cells = next(sheets.head(grid), (0, []))
     return len(cells) in (7, 8) and all(re.fullmatch(r"-?[\d.,]+", cell) for cell in cells[1:7])
 
 
@@ -24,7 +24,7 @@ def read(uri: str, grid: sheets.Grid) -> Iterator[LabelRow | BadRow]:
             time_s, box = values.seconds(cells[1]), values.box(cells[2:6])
             action = str(values.whole_number("".join(cells[6:7]), "action"))
         except ValueError as error:
-            yield BadRow(where, str(error))
+            yield BadRow(where, str(error), (cells[0],))
             continue
         yield LabelRow(
             where,

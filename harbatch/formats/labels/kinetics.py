@@ -32,4 +32,4 @@ def read(uri: str, found: sheets.Found) -> Iterator[LabelRow | BadRow]:
                 excerpt_s=(start_s, end_s),
             )
         except ValueError as error:
-            yield BadRow(where, str(error))
+            yield BadRow(where, str(error), (record.get("youtube_id", ""),))

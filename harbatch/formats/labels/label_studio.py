@@ -48,7 +48,7 @@ def _task_rows(where: str, task: dict[str, Any]) -> Iterator[LabelRow]:
         for label in region.get("timelinelabels", []) if isinstance(region, dict) else []:
             for span in region["ranges"]:
                 frames = (max(0, int(span["start"]) - 1), max(0, int(span["end"]) - 1))
-                yield LabelRow(where, names, str(label), frames=frames)
+                yield LabelRow(where, names, str(label), frames=frames, frames_are_ticks=True)
 
 
 def _path(address: str) -> str:

@@ -11,6 +11,7 @@ class LabelRow:
     start_s: float | None = None  # with no times or frames, it is the whole video
     end_s: float | None = None
     frames: tuple[int, int] | None = None  # the first and the last, counted from 0
+    frames_are_ticks: bool = False  # of a steady clock, and not the video's own frames
     track_id: int | None = None
     box: tuple[float, ...] | None = None  # in shares of the picture, at the middle of the span
     subject: str | None = None
@@ -26,6 +27,7 @@ class LabelRow:
 class BadRow:
     where: str
     problem: str
+    names: tuple[str, ...] = ()  # its video's, if it has them
 
     def __str__(self) -> str:
         return f"{self.where}: {self.problem}"

@@ -1,28 +1,21 @@
 """Label tables with a header, and plain lists of a video and its label."""
 
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from harbatch.errors import UsageError
 from harbatch.formats.labels import values
 from harbatch.formats.labels.rows import BadRow, LabelRow
+from harbatch.progress import log
 from harbatch.storage import sheets
 from harbatch.storage.sources import PATH_COLUMNS, is_video_name
 
+_TIME_FORMS = "{}_s {} {}_time {}time {}_time_s {}_sec {}_seconds time_{} t_{}"
+
 
 def _spellings(*words: str) -> tuple[str, ...]:
-    forms = (
-        "{}_s",
-        "{}",
-        "{}_time",
-        "{}time",
-        "{}_time_s",
-        "{}_sec",
-        "{}_seconds",
-        "time_{}",
-        "t_{}",
-    )
-    return tuple(form.format(word) for word in words for form in forms)
+    return tuple(name for word in words for name in _TIME_FORMS.replace("{}", word).split())
 
 
 _CORNERS = ("x1", "y1", "x2", "y2")
@@ -35,46 +28,71 @@ COLUMNS = {
     "start_frame": ("start_frame", "frame_start", "first_frame"),
     "end_frame": ("end_frame", "frame_end", "last_frame"),
     "track_id": ("track_id", "track", "trackid"),
-    "subject": (
-        "subject",
-        "subject_id",
-        "participant",
-        "participant_id",
-        "actor",
-        "person",
-        "patient",
+    "subject": tuple(
+        word + suffix
+        for word in ("subject", "participant", "actor", "person", "patient")
+        for suffix in ("", "_id", "id", "_no", "_number", "_name")
     ),
-    "split": ("split", "subset", "set"),
+    "split": ("split", "subset", "set", "partition"),
 }
+_THOUSANDS = r"[1-9]\d{{0,2}}{}\d{{3}}"
 _ABOUT_TIME = re.compile(r"start|begin|stop|(^|_)end|onset|time|frame(?!s)")
 
 
 def read(uri: str, found: sheets.Found) -> Iterator[LabelRow | BadRow]:
+    records = [(line, record) for line, record in found.records if record.keys() & found.columns]
     pairs = ({"start_s", "end_s"}, {"start_frame", "end_frame"})
-    unread = [name for name in found.other_columns if _ABOUT_TIME.search(name)]
-    unread += [name for pair in pairs for name in pair & found.columns]
-    if unread and not any(pair <= found.columns for pair in pairs):
-        # Ignored, it would turn every row into a label for a whole video.
-        raise UsageError(
-            f"{uri} has the column {unread[0]!r}, but not both start_s and end_s. Give times under "
-            "those names, or remove the column to label whole videos."
+    if not any(pair <= found.columns for pair in pairs):
+        # Times that went unread would turn every row into a label for a whole video.
+        unread = [name for pair in pairs for name in pair & found.columns]
+        if unread := unread + _like_times(found.other_columns, [record for _, record in records]):
+            raise UsageError(
+                f"{uri} has the column {unread[0].lstrip('?')!r}, but not both start_s "
+                "and end_s. Give times "
+                "under those names, or remove the column to label whole videos."
+            )
+    if found.other_columns:
+        log.info(
+            "Note: %s has columns that are not used: %s.",
+            uri,
+            ", ".join(n[1:] for n in found.other_columns),
         )
-    records = list(found.records)
     times = [record.get(name, "") for _, record in records for name in pairs[0]]
     commas_are_decimal = any(
-        re.fullmatch(r"\d+,\d+", time) and not values.MAYBE_THOUSANDS.fullmatch(time)
+        re.fullmatch(r"\d+,\d+", time) and not re.fullmatch(_THOUSANDS.format(","), time)
         for time in times
     )
+    thousands = re.compile(_THOUSANDS.format(r"\." if commas_are_decimal else ","))
     for line, record in records:
         where = f"{uri}, line {line}"
         try:
-            if record:
-                yield _row(where, record, commas_are_decimal)
+            yield _row(where, record, thousands)
         except ValueError as error:
-            yield BadRow(where, str(error))
+            yield BadRow(where, str(error), (record.get("video", ""),))
 
 
-def _row(where: str, record: dict[str, str], commas_are_decimal: bool) -> LabelRow:
+def _like_times(columns: list[str], records: list[dict[str, str]]) -> list[str]:
+    """Columns that are named like times, hold ranges, or are neighbours that rise in every row."""
+
+    def rises(texts: Iterable[str]) -> bool:
+        try:
+            start, end = map(values.seconds, texts)
+        except ValueError:
+            return False
+        return start < end
+
+    named = [name for name in columns if _ABOUT_TIME.search(name[1:])]
+    ranges = [n for n in columns if all(rises(r.get(n, "").split("-")) for r in records)]
+    pairs = [
+        a
+        for a, b in itertools.pairwise(columns)
+        if a not in ("?width", "?height")
+        and all(rises([r.get(a, ""), r.get(b, "")]) for r in records)
+    ]
+    return named + (ranges + pairs if records else [])
+
+
+def _row(where: str, record: dict[str, str], thousands: re.Pattern[str]) -> LabelRow:
     for name in ("video", "label"):
         if name not in record:
             raise ValueError(f"the {name} is empty")
@@ -84,7 +102,7 @@ def _row(where: str, record: dict[str, str], commas_are_decimal: bool) -> LabelR
             values.whole_number(numbers[0], "frame"),
             values.whole_number(numbers[1], "frame"),
         )
-    doubtful = [t for t in times if values.MAYBE_THOUSANDS.fullmatch(t) and not commas_are_decimal]
+    doubtful = [t for t in times if thousands.fullmatch(t)]
     return LabelRow(
         where,
         (record["video"],),
@@ -96,7 +114,7 @@ def _row(where: str, record: dict[str, str], commas_are_decimal: bool) -> LabelR
         box=values.box([record.get(n, "") for n in _CORNERS]) if "x1" in record else None,
         subject=record.get("subject"),
         split=values.split(record["split"]) if "split" in record else None,
-        thousands_s=float(doubtful[0].replace(",", "")) if doubtful else None,
+        thousands_s=float(re.sub("[.,]", "", doubtful[0])) if doubtful else None,
     )
 
 
@@ -110,8 +128,10 @@ def _pair(record: dict[str, str], first: str, second: str) -> list[str]:
 def read_list(uri: str, grids: Sequence[sheets.Grid]) -> list[LabelRow] | None:
     """Lines of `video,label`, or `video label` as MMAction2 has them. None for anything else."""
     for grid in grids:
+        if not any(_video_and_label(cells) for _, cells in sheets.head(grid, 1)):
+            continue
         rows = [(line, _video_and_label(cells)) for line, cells in grid()]
-        if rows and all(pair for _, pair in rows):
+        if all(pair for _, pair in rows):
             return [LabelRow(f"{uri}, line {n}", (pair[0],), pair[1]) for n, pair in rows if pair]
     return None
 
@@ -122,6 +142,7 @@ def _video_and_label(cells: list[str]) -> list[str] | None:
         spaced = re.fullmatch(r"(.+\.\w+) +(.+)", cells[0]) or re.fullmatch(
             r"(\S+) +(-?\d+)", cells[0]
         )
-        cells = list(spaced.groups()) if spaced else []
+        # Several numbers are times, or several labels: neither is one class name.
+        cells = list(spaced.groups()) if spaced and not re.search(r"\d +\d", spaced[2]) else []
     is_pair = len(cells) == 2 and (is_video_name(cells[0]) or re.fullmatch(r"-?\d+", cells[1]))
     return cells if is_pair else None

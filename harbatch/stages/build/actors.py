@@ -41,16 +41,36 @@ def main_actor(tracks: Mapping[int, People]) -> list[int]:
     if not leads(first):
         return []
     chosen = [first]
-    for n in others:
-        is_alike = sizes[n].mean() * CLEAR_LEAD > sizes[first].mean()
-        if is_alike and not any(together(n, other) for other in chosen) and leads(n):
-            chosen.append(n)
-    return chosen
+    rest = [n for n in others if not together(first, n)]
+    while found := [n for n in rest if any(_carries_on(tracks[n], tracks[m]) for m in chosen)]:
+        rest.remove(found[0])
+        if leads(found[0]) and not any(together(found[0], m) for m in chosen):
+            chosen.append(found[0])
+    # Someone else who comes before or after them could as well be the one meant.
+    lead = sum(prominence[n] for n in chosen)
+    return [] if any(prominence[n] * CLEAR_LEAD**2 > lead for n in rest) else chosen
 
 
-def in_box(tracks: Mapping[int, People], box: np.ndarray, time_s: float) -> list[int]:
+def _carries_on(a: People, b: People) -> bool:
+    """Whether the later track begins about where the earlier one ends, at about its size."""
+    earlier, later = sorted((a, b), key=lambda track: track.frame[0])
+    ends = np.array([earlier.box[-1], later.box[0]])
+    small, large = np.sort(np.linalg.norm(boxes.sides(ends), axis=-1))
+    return (
+        large < CLEAR_LEAD * small
+        and np.linalg.norm(np.diff(boxes.centres(ends), axis=0)) < small / 2
+    )
+
+
+def in_box(
+    tracks: Mapping[int, People], box: np.ndarray, time_s: float, max_gap_s: float
+) -> list[int]:
     """The track that best fills a box at a time, if any does."""
-    nearest = {n: np.abs(track.time_s - time_s).argmin() for n, track in tracks.items()}
-    fits = {n: boxes.overlaps(box[None], tracks[n].box[[row]]).item() for n, row in nearest.items()}
+    fits = {}
+    for n, track in tracks.items():
+        away_s = np.abs(track.time_s - time_s)
+        fits[n] = boxes.overlaps(box[None], track.box[[away_s.argmin()]]).item() * (
+            away_s.min() <= max_gap_s
+        )
     best = max(fits, key=fits.__getitem__)
     return [best] if fits[best] >= MIN_BOX_OVERLAP else []

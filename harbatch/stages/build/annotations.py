@@ -10,12 +10,12 @@ from harbatch.errors import UsageError
 from harbatch.formats.labels import read_labels
 from harbatch.formats.labels.rows import BadRow, LabelRow
 from harbatch.settings import BuildSettings
+from harbatch.stages.build.timing import frame_times, span_of
 from harbatch.stages.extraction import Video
 from harbatch.storage import files
 from harbatch.storage.matching import VideoIndex
 
 FOLDERS = "folders"
-_END_SLACK_S = 1.0  # people round the end of a video up
 _PROBLEMS_SHOWN = 20
 
 
@@ -39,35 +39,51 @@ class LeftOut:
     detail: str = ""
 
 
-def read_annotations(
-    settings: BuildSettings, videos: Sequence[Video]
-) -> tuple[list[Annotation], list[LeftOut]]:
+@dataclass(frozen=True)
+class Labelling:
+    annotations: list[Annotation]
+    left_out: list[LeftOut]
+    incomplete: list[str]  # ids of videos with a row that was skipped, and so an unknown event
+
+
+def read_annotations(settings: BuildSettings, videos: Sequence[Video]) -> Labelling:
     index = VideoIndex([video.uri for video in videos], [video.video_id for video in videos])
-    annotations, left_out, bad = [], [], []
+    annotations: list[Annotation] = []
+    left_out, bad, by_frame = [], [], {}
+    claimed: dict[Video, str] = {}
     for row in (row for source in settings.labels for row in _rows(source, videos)):
         if isinstance(row, BadRow):
             bad.append(row)
             continue
         found = next(filter(None, map(index.find, row.names)), [])
-        if not found and row.optional:
-            left_out.append(LeftOut(row.where, "its video was not extracted", row.names[-1]))
-        elif len(found) != 1:
-            bad.append(BadRow(row.where, index.explain(row.names[-1], found)))
-        elif (video := videos[found[0]]).status == "failed":
-            left_out.append(LeftOut(row.where, "its video failed to extract", video.uri))
-        else:
-            try:
+        try:
+            if not found and row.optional:
+                left_out.append(LeftOut(row.where, "its video was not extracted", row.names[-1]))
+            elif len(found) != 1:
+                raise ValueError(index.explain(row.names[-1], found))
+            elif (video := videos[found[0]]).status == "failed":
+                left_out.append(LeftOut(row.where, "its video failed to extract", video.uri))
+            else:
+                # Label Studio's names are matched by ever shorter tails, which can meet.
+                if row.frames_are_ticks and claimed.setdefault(video, row.names[0]) != row.names[0]:
+                    raise ValueError(
+                        f"{row.names[0]} and {claimed[video]} both fit only {video.uri}"
+                    )
                 annotations.append(_annotation(row, video, settings))
-            except ValueError as error:
-                bad.append(BadRow(row.where, str(error)))
+                if row.frames and not (row.frames_are_ticks or settings.label_fps):
+                    by_frame[len(annotations) - 1] = (row.frames[0], row.frames[1] + 1)
+        except ValueError as error:
+            bad.append(BadRow(row.where, str(error), row.names))
     if bad and not (settings.skip_bad_rows and annotations):
-        lines = [f"  {row}" for row in bad[:_PROBLEMS_SHOWN]] + ["  ..."] * (
-            len(bad) > _PROBLEMS_SHOWN
-        )
-        advice = "Correct them, or leave them out with --skip-bad-rows."
+        lines = [f"Label rows that cannot be used: {len(bad):,}"]
+        lines += [f"  {row}" for row in bad[:_PROBLEMS_SHOWN]]
         raise UsageError(
-            "\n".join([f"Label rows that cannot be used: {len(bad):,}", *lines, advice])
+            "\n".join([*lines, "Correct them, or leave them out with --skip-bad-rows."])
         )
+    times = frame_times([(annotations[n].video, frames) for n, frames in by_frame.items()])
+    for n, frames in by_frame.items():
+        start_s, end_s = (times[annotations[n].video.video_id, frame] for frame in frames)
+        annotations[n] = replace(annotations[n], start_s=start_s, end_s=end_s)
     if not annotations:
         why = (
             f"{left_out[0].where}: {left_out[0].reason} ({left_out[0].detail})"
@@ -84,7 +100,8 @@ def read_annotations(
         a = replace(a, label=labels[a.label], subject=a.subject and subjects[a.subject])
         if (first := distinct.setdefault(replace(a, where=""), a)) is not a:
             left_out.append(LeftOut(a.where, "it repeats an earlier row", first.where))
-    return list(distinct.values()), left_out
+    incomplete = {videos[n].video_id for row in bad for name in row.names for n in index.find(name)}
+    return Labelling(list(distinct.values()), left_out, sorted(incomplete))
 
 
 def _rows(source: str, videos: Sequence[Video]) -> Sequence[LabelRow | BadRow]:
@@ -94,7 +111,7 @@ def _rows(source: str, videos: Sequence[Video]) -> Sequence[LabelRow | BadRow]:
 
 
 def _annotation(row: LabelRow, video: Video, settings: BuildSettings) -> Annotation:
-    start_s, end_s = _span(row, video, settings.label_fps or video.fps)
+    start_s, end_s = span_of(row, video, settings.label_fps or video.fps)
     subject = row.subject
     if subject is None and settings.subject_pattern:
         found = re.search(settings.subject_pattern, video.uri)
@@ -105,49 +122,12 @@ def _annotation(row: LabelRow, video: Video, settings: BuildSettings) -> Annotat
     )
 
 
-def _span(row: LabelRow, video: Video, label_fps: float) -> tuple[float, float]:
-    duration_s = video.duration_s
-    if row.frames:
-        start_s, end_s = row.frames[0] / label_fps, (row.frames[1] + 1) / label_fps
-    elif row.start_s is not None and row.end_s is not None:
-        start_s, end_s = row.start_s, row.end_s
-    else:
-        return 0.0, duration_s
-    if row.thousands_s and row.thousands_s < duration_s + _END_SLACK_S:
-        raise ValueError(
-            f"the time {row.thousands_s:,.0f} could mean {row.thousands_s:g} s or "
-            f"{row.thousands_s / 1000:g} s; write it as one of these"
-        )
-    if row.excerpt_s:
-        first_s, last_s = row.excerpt_s
-        if start_s >= first_s and duration_s <= last_s - first_s + _END_SLACK_S:
-            start_s, end_s = start_s - first_s, min(end_s - first_s, duration_s)
-    if end_s <= start_s:
-        raise ValueError(
-            f"it runs from {start_s:g} s to {end_s:g} s; expected an end after the start"
-        )
-    # A damaged video is shorter than what was annotated, through no fault of the row.
-    if video.status == "ok" and (start_s >= duration_s or end_s > duration_s + _END_SLACK_S):
-        hint = ""
-        if row.frames:
-            hint = (
-                f" at {label_fps:g} frames a second; if frames were counted at another rate, "
-                "give --label-fps"
-            )
-        elif end_s % 60 == 0 and end_s / 60 <= duration_s + _END_SLACK_S:
-            hint = "; a spreadsheet may have turned mm:ss into hh:mm"
-        raise ValueError(
-            f"it runs from {start_s:g} s to {end_s:g} s, but {video.uri} lasts "
-            f"{duration_s:g} s{hint}"
-        )
-    return start_s, end_s
-
-
 def name_key(name: str) -> str:
     """Equal for names that differ only in case or spacing, and for 7, 07 and 7.0."""
     if found := re.fullmatch(r"(-?\d{1,18})(?:\.0+)?", name.strip()):
         return str(int(found[1]))
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    spaced = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced)  # but 1_12 is not 11_2
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:

@@ -1,11 +1,11 @@
 """The background class: what happens in annotated videos away from every event."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from harbatch.stages.build.annotations import Annotation
+from harbatch.stages.build.annotations import Annotation, Labelling
 
 NAME = "background"
 MARGIN_S = 1.0  # the edges of an event are rarely marked exactly
@@ -13,12 +13,14 @@ MARGIN_S = 1.0  # the edges of an event are rarely marked exactly
 _LEAST_MOTION, _MOST_MOTION = 0.04, 0.25
 
 
-def unlabelled(annotations: Sequence[Annotation], name: str) -> Iterator[Annotation]:
-    by_video = defaultdict(list)
-    for annotation in annotations:
+def unlabelled(labelling: Labelling, name: str) -> Iterator[Annotation]:
+    by_video, incomplete = defaultdict(list), set(labelling.incomplete)
+    for annotation in labelling.annotations:
         by_video[annotation.video].append(annotation)
     for video, events in by_video.items():
-        subjects, splits = {a.subject for a in events}, {a.split for a in events}
+        subjects, splits = {a.subject for a in events}, {a.split for a in events} - {None}
+        if video.video_id in incomplete or len(splits) > 1:
+            continue  # it could hold a skipped event, or people of another split
         subject, split = (kinds.pop() if len(kinds) == 1 else None for kinds in (subjects, splits))
         margin_s, free_s = MARGIN_S / video.speed, 0.0
         taken = sorted((a.start_s - margin_s, a.end_s + margin_s) for a in events)

@@ -220,7 +220,9 @@ def _choose(block: Block, tracks: dict[int, People]) -> tuple[list[int], tuple[s
         chosen, why = [n for n in within if n == annotation.track_id], "its track is not in view"
     elif annotation.box:
         box = np.array(annotation.box) * ([video.width, video.height] * 2)
-        chosen = actors.in_box(within, box, (annotation.start_s + annotation.end_s) / 2)
+        chosen = actors.in_box(
+            within, box, (annotation.start_s + annotation.end_s) / 2, block.max_gap_s
+        )
         why = "no track fills its box"
     elif block.everyone:
         chosen, why = list(within), ""

@@ -15,7 +15,7 @@ from harbatch.skeleton import COCO17
 from harbatch.stages.build import background, splits
 from harbatch.stages.build.annotations import (
     Annotation,
-    LeftOut,
+    Labelling,
     name_key,
     read_annotations,
     sorted_classes,
@@ -35,10 +35,11 @@ def build(settings: BuildSettings) -> Card:
     extractions = list({e.folder.uri: e for e in map(Extraction.open, settings.keypoints)}.values())
     # A video that is in several extractions is taken from the first.
     videos = {v.video_id: v for extraction in extractions[::-1] for v in extraction.videos()}
-    annotations, left_out = read_annotations(settings, sorted(videos.values(), key=lambda v: v.uri))
+    labelling = read_annotations(settings, sorted(videos.values(), key=lambda v: v.uri))
+    annotations = labelling.annotations
     fixed = settings.model_dump(exclude=_NOT_FIXED)
     with running(settings.out, "build", settings, fixed, FILES) as run:
-        inputs = digest([fixed, *annotations, *left_out])
+        inputs = digest([fixed, *annotations, *labelling.left_out, *labelling.incomplete])
         if run.is_up_to_date(inputs):
             return Card.read(run.folder)
         shards = {a.video.shard_uri for a in annotations}
@@ -50,7 +51,7 @@ def build(settings: BuildSettings) -> Card:
         ):
             settings = settings.model_copy(update={"workers": 0})
         with open_pool(settings, can_use_gpu=False) as pool:
-            return _Builder(settings, run, pool, extractions, annotations, left_out).build(inputs)
+            return _Builder(settings, run, pool, extractions, labelling).build(inputs)
 
 
 class _Builder:
@@ -60,11 +61,11 @@ class _Builder:
         run: Run,
         pool: Pool,
         extractions: Sequence[Extraction],
-        annotations: Sequence[Annotation],
-        left_out: Sequence[LeftOut],
+        labelling: Labelling,
     ) -> None:
+        annotations = labelling.annotations
         self._settings, self._run, self._pool, self._extractions = settings, run, pool, extractions
-        self._left_out, self._dropped = list(left_out), Counter[str]()
+        self._left_out, self._dropped = list(labelling.left_out), Counter[str]()
         self._shape = shape = _shape(settings, extractions, annotations)
         self._labels = labels = {a.label for a in annotations}
         self._blocks = [
@@ -72,7 +73,7 @@ class _Builder:
         ]
         if settings.background == "yes" or (settings.background == "auto" and len(labels) == 1):
             name = next((n for n in labels if name_key(n) == background.NAME), background.NAME)
-            for annotation in background.unlabelled(annotations, name):
+            for annotation in background.unlabelled(labelling, name):
                 self._blocks += blocks_of(annotation, shape, True, True)
 
     def build(self, inputs: str) -> Card:
@@ -80,18 +81,16 @@ class _Builder:
         clips = self._capped(self._find())
         counts = np.bincount(clips["block"], minlength=len(blocks))
         used = np.flatnonzero(counts).tolist()
-        kept, settings = [blocks[n].annotation for n in used], self._settings
-        split_of = np.empty(len(blocks), object)
-        split_of[used] = splits.assign(
-            kept, counts[used].tolist(), settings.val, settings.test, settings.seed
-        )
+        kept = [blocks[n].annotation for n in used]
+        split_of = np.array(splits.assign(blocks, counts.tolist(), self._settings), object)
         classes = sorted_classes(a.label for a in kept)
 
         self._run.begin(inputs=inputs, used=[{"device": "cpu"}])
         skeletons = {e.shard_uri(s): e.skeleton for e in self._extractions for s in e.shards}
         tasks: list[Write] = []
+        ends = np.cumsum(counts)  # clips are in the order of their blocks
         for uri, shard_blocks in self._by_shard(used).items():
-            rows = clips[np.isin(clips["block"], list(shard_blocks))]
+            rows = np.concatenate([clips[ends[n] - counts[n] : ends[n]] for n in shard_blocks])
             name = clip_file(inputs, len(tasks))
             tasks.append(
                 Write(uri, shard_blocks, skeletons[uri], rows, split_of[rows["block"]], name)

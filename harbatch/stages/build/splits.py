@@ -6,38 +6,61 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from harbatch.stages.build.annotations import Annotation
+from harbatch.settings import BuildSettings
 from harbatch.stages.build.card import SPLITS
+from harbatch.stages.build.cutting import Block
 
 _PASSES = 4
 
 
-def assign(
-    annotations: Sequence[Annotation], clips: Sequence[int], val: float, test: float, seed: int
-) -> list[str]:
-    """The split of each annotation, given how many clips it has. Stated splits are kept."""
-    groups = _groups(annotations)
-    stated: dict[Hashable, str] = {}
-    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
-    for group, annotation, count in zip(groups, annotations, clips, strict=True):
-        if annotation.split:
-            stated.setdefault(group, annotation.split)
-        counts[group][annotation.label] += count
-    shares = {"train": 1 - val - test, "val": val, "test": test}
-    chosen = _balanced(counts, stated, {s: share for s, share in shares.items() if share}, seed)
-    return [a.split or chosen[group] for a, group in zip(annotations, groups, strict=True)]
-
-
-def _groups(annotations: Sequence[Annotation]) -> list[Hashable]:
-    """Clips with no subject may show any subject of their video, so they bind those together."""
-    keys = [
-        ("subject", a.subject) if a.subject else ("video", a.video.video_id) for a in annotations
-    ]
-    sets = DisjointSet(keys)
+def assign(blocks: Sequence[Block], clips: Sequence[int], settings: BuildSettings) -> list[str]:
+    """The split of each block, given how many clips it has. Stated splits are kept."""
+    annotations = [block.annotation for block in blocks]
+    keys, sets = _groups(blocks, clips)
+    own: dict[Hashable, str] = {}
     for key, annotation in zip(keys, annotations, strict=True):
-        if (video := ("video", annotation.video.video_id)) in sets:
+        if annotation.split:  # even if that row gave no clip
+            own.setdefault(key, annotation.split)
+    stated = {sets[key]: split for key, split in own.items()}
+    counts: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for key, annotation, count in zip(keys, annotations, clips, strict=True):
+        if count:
+            counts[sets[key]][annotation.label] += count
+    shares = {"train": 1 - settings.val - settings.test, "val": settings.val, "test": settings.test}
+    chosen = _balanced(
+        counts, stated, {s: share for s, share in shares.items() if share}, settings.seed
+    )
+    return [
+        a.split or own.get(key) or chosen.get(sets[key], "train")
+        for a, key in zip(annotations, keys, strict=True)
+    ]
+
+
+def _groups(blocks: Sequence[Block], clips: Sequence[int]) -> tuple[list[Hashable], DisjointSet]:
+    """Each block's subject or video, and which of those must stay together.
+
+    Copies of a video are one video. Clips that could show any of a video's subjects bind all.
+    """
+    videos = [(b.annotation.video.bytes, b.annotation.video.fingerprint) for b in blocks]
+    keys: list[Hashable] = [
+        b.annotation.subject or video for b, video in zip(blocks, videos, strict=True)
+    ]
+    mixed = set()
+    latest: dict[Hashable, tuple[float, str | None]] = {}
+    for n in sorted(range(len(blocks)), key=lambda n: blocks[n].annotation.start_s):
+        annotation, video = blocks[n].annotation, videos[n]
+        if clips[n] and annotation.track_id is None and not annotation.box:
+            end_s, subject = latest.get(video, (0.0, None))
+            overlaps_another = annotation.start_s < end_s and annotation.subject != subject
+            if blocks[n].everyone or overlaps_another:
+                mixed.add(video)
+            if annotation.end_s > end_s:
+                latest[video] = (annotation.end_s, annotation.subject)
+    sets = DisjointSet([*keys, *mixed])
+    for key, video in zip(keys, videos, strict=True):
+        if video in sets:
             sets.merge(key, video)
-    return [sets[key] for key in keys]
+    return keys, sets
 
 
 def _balanced(

@@ -37,7 +37,7 @@ class Chain:
         last = self.linked[-1] if self.linked else None
         # Where a seek found the right frame, it was only the hints that were lacking.
         seek = last is None or any(
-            part.number == number and part.first_mark == last.following_mark for part in self.loose
+            part.number == number and self._meets(part, last) for part in self.loose
         )
         self.running.append(Job(self.video, number, seek, last.undetected if last else []))
         return self.running[-1]
@@ -63,5 +63,10 @@ class Chain:
         if not self.linked:
             return True
         last = self.linked[-1]
-        meets = not part.sought or part.first_mark == last.following_mark
-        return meets and (not last.undetected or part.hints == last.undetected)
+        return self._meets(part, last) and (not last.undetected or part.hints == last.undetected)
+
+    @staticmethod
+    def _meets(part: Part, last: Part) -> bool:
+        # Once a seek has failed, the rest comes from the one reading in order.
+        may_seek = last.sought or last.number == 0
+        return not part.sought or (may_seek and part.first_mark == last.following_mark)

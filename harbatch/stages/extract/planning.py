@@ -29,13 +29,17 @@ def make_plan(sources: Sequence[Source], ledger: Ledger, forgotten: list[dict[st
     is_failed = pc.equal(videos["status"], "failed").to_numpy()
     todo, new, failed_before = [], [], {}
     for source in sources:
-        if (row := row_of.pop(files.printable(source.uri), None)) is None:
+        uri = files.printable(source.uri)
+        if (row := row_of.get(uri)) is None:
             new.append(source)
         elif is_failed[row]:
             todo.append(source)
             failed_before[source.uri] = (stamps[row], videos["error"][row].as_py())
-        elif source.stamp != MISSING and (source.stamp, source.speed) != (stamps[row], speeds[row]):
+        elif source.stamp == MISSING:
+            continue  # it keeps its rows, and may turn out to have moved
+        elif (source.stamp, source.speed) != (stamps[row], speeds[row]):
             todo.append(source)
+        row_of.pop(uri, None)
 
     if forgotten:
         ids = {entry["video_id"] for entry in forgotten}
@@ -45,6 +49,20 @@ def make_plan(sources: Sequence[Source], ledger: Ledger, forgotten: list[dict[st
         unlisted = videos.take(pa.array(row_of.values(), pa.int64()))
         moved = _follow_moves(new, unlisted, ledger)
         new = [source for source in new if source.uri not in moved]
+        # A failed video may have no content to know it by. Its new address gets a row of its own.
+        names = {files.name_of(source.uri) for source in new}
+        failed = (
+            unlisted.filter(pc.equal(unlisted["status"], "failed"))
+            .select(["video_id", "uri"])
+            .to_pylist()
+        )
+        ledger.remove(
+            [
+                v["video_id"]
+                for v in failed
+                if files.name_of(v["uri"]) in names and not files.stat(v["uri"])
+            ]
+        )
     return Plan(todo + new, failed_before)
 
 
@@ -76,6 +94,7 @@ def _same_content(
 
 def _follow_moves(new: Sequence[Source], unlisted: pa.Table, ledger: Ledger) -> set[str]:
     """Give the rows of videos that have moved their new address. Returns those addresses."""
+    unlisted = unlisted.filter(pc.not_equal(unlisted["status"], "failed"))
     unlisted = unlisted.filter(
         pc.is_in(unlisted["bytes"], pa.array({s.size for s in new}, pa.int64()))
     )

@@ -106,7 +106,7 @@ class Schedule:
             key = (job.video.uri, job.number)
             self._attempts[key] += len(task) == 1
             if self._attempts[key] < ATTEMPTS:
-                self._urgent.append(job)
+                self._urgent.appendleft(job)  # at once, so that a common cause soon shows
             else:
                 self._take(Part(job.video, error=reason, is_own_fault=False))
 
@@ -140,6 +140,7 @@ class Schedule:
     def _finish(self, parts: list[Part]) -> None:
         uri = parts[0].video.uri
         self._done.add(uri)
-        if chain := self._chains.pop(uri, None):
+        # Ranges that were done before the network or the machine failed wait for the next run.
+        if (chain := self._chains.pop(uri, None)) and parts[0].is_own_fault:
             self._discard(chain.linked + chain.loose)
         self._deliver(parts)

@@ -21,7 +21,7 @@ from harbatch.stages.extract.pieces import Part, write_piece
 from harbatch.stages.extract.ranges import RangeTracker
 from harbatch.storage import files
 from harbatch.storage.folder import Folder
-from harbatch.storage.sources import fingerprint
+from harbatch.storage.sources import MISSING, fingerprint
 from harbatch.tracking.tracker import Tracker
 from harbatch.video.opening import open_video
 
@@ -98,7 +98,7 @@ class Extractor:
                         else:
                             yield event
         except (VideoError, OSError) as error:
-            is_own_fault = isinstance(error, VideoError | FileNotFoundError)
+            is_own_fault = isinstance(error, VideoError) or video.stamp == MISSING
             failure = Part(
                 video, error=describe(error), is_own_fault=is_own_fault, fingerprint=mark
             )
