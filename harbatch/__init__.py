@@ -10,6 +10,7 @@ from harbatch.version import VERSION as __version__
 if TYPE_CHECKING:
     from harbatch.api import (
         build,
+        eval,
         export,
         extract,
         forget,
@@ -28,6 +29,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "build",
+    "eval",
     "export",
     "extract",
     "forget",

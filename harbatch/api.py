@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from harbatch.settings import (
     BuildSettings,
+    EvalSettings,
     ExportSettings,
     ExtractSettings,
     ImportSettings,
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
     from harbatch.stages.forget import Forgotten
     from harbatch.stages.status import Status
     from harbatch.stages.summary import VideoSummary
-    from harbatch.stages.train import TrainSummary
+    from harbatch.stages.train.driver import TrainSummary
+    from harbatch.stages.train.evaluation import Evaluation
+    from harbatch.stages.train.importing import ImportedModel
     from harbatch.tracking.people import People
 
 Place = str | os.PathLike[str]
@@ -50,9 +53,16 @@ def build(keypoints: Places, labels: Places, out: Place, **settings: Any) -> Car
 
 def train(datasets: Places, out: Place, **settings: Any) -> TrainSummary:
     """Train an Action Transformer on clips."""
-    from harbatch.stages import train
+    from harbatch.stages.train import driver
 
-    return train.train(TrainSettings.checked(datasets=datasets, out=out, **settings))
+    return driver.train(TrainSettings.checked(datasets=datasets, out=out, **settings))
+
+
+def eval(model: Place, dataset: Place, **settings: Any) -> Evaluation:
+    """Score a model on a dataset."""
+    from harbatch.stages.train import evaluation
+
+    return evaluation.evaluate(EvalSettings.checked(model=model, dataset=dataset, **settings))
 
 
 def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSummary:
@@ -77,15 +87,17 @@ def forget(out: Place, videos: Places) -> Forgotten:
     return forget.forget(os.fspath(out), [os.fspath(video) for video in named])
 
 
-def import_(format: str, path: Place, out: Place, **settings: Any) -> Card | VideoSummary:
-    """Read another tool's files as a dataset, or as tracked keypoints."""
+def import_(
+    format: str, path: Place, out: Place, **settings: Any
+) -> Card | VideoSummary | ImportedModel:
+    """Read another tool's files as a dataset, tracked keypoints or a model."""
     from harbatch.stages import importing
 
     return importing.import_(ImportSettings.checked(format=format, path=path, out=out, **settings))
 
 
 def export(format: str, path: Place, out: Place, **settings: Any) -> Exported:
-    """Write a dataset or keypoints for another tool."""
+    """Write a dataset, keypoints or a model for another tool."""
     from harbatch.stages import exporting
 
     return exporting.export(ExportSettings.checked(format=format, path=path, out=out, **settings))

@@ -21,6 +21,7 @@ _STAGES: dict[str, type[settings.Settings]] = {
     "extract": settings.ExtractSettings,
     "build": settings.BuildSettings,
     "train": settings.TrainSettings,
+    "eval": settings.EvalSettings,
     "label": settings.LabelSettings,
     "import": settings.ImportSettings,
     "export": settings.ExportSettings,

@@ -39,7 +39,7 @@ Decoder = Literal["pyav", "decord"]
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 class Settings(BaseModel):
@@ -169,12 +169,43 @@ class TrainSettings(Compute):
     """Output folders of `build`."""
     out: Uri
     """The folder for the model."""
-    size: Literal["micro", "small", "base", "large"] = "micro"
-    """The model's size."""
+    arch: Literal["act", "convact"] | None = None
+    """AcT, which is the default, or AcT with a convolution in front."""
+    size: Literal["micro", "small", "base", "large"] | None = None
+    """The model's size. By default micro."""
+    recipe: Literal["auto", "paper"] = "auto"
+    """The features, augmentation and schedule. `paper` reproduces the AcT paper's."""
+    from_: Uri | None = None
+    """A model to fine-tune. Its architecture is kept, and its classes may differ."""
+    points: Literal["13", "all"] = "13"
+    """With --recipe paper: 13 merged points, or all 23 of body25 or 17 of coco17."""
+    skeleton: Literal["body25", "coco17"] | None = None
+    """The joints that the model takes. By default the datasets' own."""
+    seeds: int = Field(1, ge=1, le=100)
+    """Train this many times in parallel, to report the spread. The first model is kept."""
+    folds: int | None = Field(None, ge=2, le=100)
+    """Also cross-validate in this many folds of the training and validation subjects."""
+    memory: float = Field(8, gt=0)
+    """GB that a worker may use for clips. More clips than fit are streamed."""
     epochs: int | None = Field(None, ge=1)
     """Passes over the training clips. By default it is set from their number."""
     seed: int = Field(0, ge=0)
     """Decides the first weights, the order of clips and their augmentation."""
+
+
+class EvalSettings(Settings):
+    """Score a model on a dataset."""
+
+    arguments: ClassVar[int] = 2
+
+    model: Uri
+    """An output folder of `train`."""
+    dataset: Uri
+    """An output folder of `build`."""
+    split: Literal["train", "val", "test"] = "test"
+    """The clips to score."""
+    out: Uri | None = None
+    """A folder for metrics.json, the predictions and a picture of the confusion matrix."""
 
 
 class LabelSettings(Reading):
@@ -191,35 +222,39 @@ class LabelSettings(Reading):
 
 
 class ImportSettings(Settings):
-    """Read another tool's files: mpose as a dataset; openpose or alphapose as tracked keypoints."""
+    """Read mpose as a dataset, openpose or alphapose as keypoints, or a Keras act as a model."""
 
     arguments: ClassVar[int] = 2
 
-    format: Literal["mpose", "openpose", "alphapose"]
+    format: Literal["mpose", "openpose", "alphapose", "act"]
     """The files' format."""
     path: Uri
     """A file, a folder, or a zip or tar archive."""
     out: Uri
-    """The folder for the dataset or the keypoints."""
+    """The folder for the dataset, keypoints or model."""
     fps: float | None = Field(None, gt=0, le=10_000)
-    """The videos' frame rate. Required for openpose and alphapose; 25 for mpose."""
+    """The videos' frame rate. Required, except for mpose, where 25 is assumed."""
     size: str | None = Field(None, pattern=r"^[1-9]\d{0,4}[xX][1-9]\d{0,4}$")
     """openpose, alphapose: the videos' size, as 1920x1080. By default what the poses span."""
     classes: Uri | None = None
-    """mpose: a file with one class name on each line. By default MPOSE2021's 20."""
+    """mpose, act: a file with one class name on each line. By default MPOSE2021's 20."""
     split: int = Field(1, ge=1)
     """mpose: which split to take from an extractor's folder or archive."""
+    models: str | None = None
+    """act: the pack with which `label` is to extract keypoints for it."""
+    layout: Literal["openpose", "posenet", "movenet"] | None = None
+    """act: the extractor that it was trained on. By default openpose."""
 
 
 class ExportSettings(Settings):
-    """Write a dataset (mpose, pyskl, mmaction2) or keypoints (the others) for another tool."""
+    """Write a dataset (mpose, pyskl, mmaction2), a model (onnx) or keypoints (the others)."""
 
     arguments: ClassVar[int] = 2
 
-    format: Literal["mpose", "pyskl", "mmaction2", "openpose", "coco", "mot", "csv"]
+    format: Literal["mpose", "pyskl", "mmaction2", "openpose", "coco", "mot", "csv", "onnx"]
     """The format to write."""
     path: Uri
-    """An output folder of `build` or of `extract`."""
+    """An output folder of `build`, `train` or `extract`."""
     out: Uri
     """The folder to write to."""
     layout: Literal["openpose", "posenet", "movenet"] | None = None

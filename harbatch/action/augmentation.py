@@ -14,9 +14,11 @@ STRETCH_RANGE = 0.12
 TURN_RADIANS = 0.12
 NOISE = 0.01  # of the body's spread
 JOINT_DROP = 0.02
+LEGS_DROP = 0.05  # as in footage from the waist up
+_LEGS = ("hip", "knee", "ankle", "toe", "heel")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Clips:
     """Clips' real frames end to end. Those that continue one another form a *sequence*."""
 
@@ -24,7 +26,9 @@ class Clips:
     starts: Tensor  # for each clip
     bounds: Tensor  # (clips, 2): the first and last frame of its sequence
     labels: Tensor
-    length: int
+    lengths: Tensor
+    length: int  # with padding
+    chances: Tensor | None = None  # of being drawn, summed up to each clip; a recipe sets them
 
     @classmethod
     def of(
@@ -40,9 +44,14 @@ class Clips:
         starts, sequence = ends - lengths, np.cumsum(~continues) - 1
         bounds = np.column_stack([starts[~continues], ends[np.r_[~continues[1:], True]] - 1])
         frames = keypoints[np.arange(keypoints.shape[1]) < lengths[:, None]]
-        arrays = (frames, starts, bounds[sequence], labels.astype(np.int64))
-        frames_, starts_, bounds_, labels_ = (torch.from_numpy(a).to(device) for a in arrays)
-        return cls(frames_, starts_, bounds_, labels_, keypoints.shape[1])
+        arrays = (frames, starts, bounds[sequence], labels.astype(np.int64), lengths)
+        return cls(*(torch.from_numpy(a).to(device) for a in arrays), keypoints.shape[1])  # type: ignore[call-arg, arg-type]
+
+    def stored(self, chosen: Tensor) -> Tensor:
+        """The clips as the dataset has them."""
+        offsets = torch.arange(self.length, device=chosen.device)
+        rows = (self.starts[chosen, None] + offsets).clamp(max=len(self.frames) - 1)
+        return self.frames[rows] * (offsets < self.lengths[chosen, None])[..., None, None]
 
     def recut(self, chosen: Tensor) -> Tensor:
         """Clips near the chosen ones in their sequences, at other speeds."""
@@ -82,6 +91,8 @@ def vary(clips: Tensor, skeleton: Skeleton) -> Tensor:
     )
 
     shown = torch.rand_like(confidence[:, :1]) > JOINT_DROP
+    legs = [n for n, name in enumerate(skeleton.joints) if name.endswith(_LEGS)]
+    shown[:, :, legs] &= torch.rand_like(confidence[:, :1, :1]) > LEGS_DROP
     return torch.cat([points, confidence], -1) * (shown & (confidence > 0))
 
 

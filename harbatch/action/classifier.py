@@ -1,50 +1,57 @@
 """A model as it is stored and used: raw keypoints in, class probabilities out."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from harbatch.action.features import Features
-from harbatch.action.model import SIZES, ActionTransformer
+from harbatch.action.model import ActionTransformer
+from harbatch.action.paper_features import PaperFeatures
+from harbatch.action.spec import SIZES, ModelSpec
 from harbatch.skeleton import SKELETONS
 
 _BATCH = {"cpu": 128, "cuda": 4096}  # on a CPU, what stays in its cache
 
 
-@dataclass(frozen=True)
-class ModelSpec:
-    """All of `model.json`."""
-
-    classes: list[str]
-    skeleton: str
-    fps: float
-    length: int
-    size: str
-    pack: str
-    extraction: dict[str, Any]  # the other settings that made its training keypoints
-    arch: str = "act"
-    features: str = "auto"
-
-
 class Classifier(nn.Module):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.spec = spec
-        self.features = Features(SKELETONS[spec.skeleton])
+        self.spec, skeleton = spec, SKELETONS[spec.skeleton]
+        self.features = (
+            Features(skeleton)
+            if spec.features == "auto"
+            else PaperFeatures(skeleton, spec.features == "paper-13")
+        )
         self.network = ActionTransformer(
-            SIZES[spec.size], spec.length, self.features.size, len(spec.classes)
+            SIZES[spec.size],
+            spec.length,
+            self.features.size,
+            len(spec.classes),
+            spec.arch == "convact",
         )
 
     def forward(self, keypoints: Tensor) -> Tensor:
-        """(batch, frames, joints, 3) to logits."""
-        return self.network(self.features(keypoints))
+        """(batch, frames, joints, 3) to calibrated probabilities."""
+        return (self.network(self.features(keypoints)) / self.spec.temperature).softmax(-1)
 
-    @torch.inference_mode()
-    def probabilities(self, clips: np.ndarray) -> np.ndarray:
+    @torch.no_grad()
+    def logits(self, clips: np.ndarray) -> Tensor:
         self.eval()
         device = self.network.positions.device
         batches = torch.from_numpy(clips).split(_BATCH[device.type])
-        return torch.cat([self(batch.to(device)).softmax(-1) for batch in batches]).cpu().numpy()
+        return torch.cat([self.network(self.features(batch.to(device))) for batch in batches]).cpu()
+
+    def probabilities(self, clips: np.ndarray) -> np.ndarray:
+        return (self.logits(clips) / self.spec.temperature).softmax(-1).numpy()
+
+    def start_from(self, base: "Classifier") -> None:
+        """Take another model's weights. Of its last layer, only the classes that both have."""
+        weights = base.state_dict()
+        shared = [name for name in self.spec.classes if name in base.spec.classes]
+        ours, theirs = (
+            [model.spec.classes.index(name) for name in shared] for model in (self, base)
+        )
+        for name, fresh in self.network.classify.state_dict(prefix="network.classify.").items():
+            fresh[ours] = weights[name][theirs]
+            weights[name] = fresh
+        self.load_state_dict(weights)

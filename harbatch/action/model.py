@@ -1,32 +1,15 @@
-"""The Action Transformer (Mazzia et al., 2021): one token for each frame, and a class token."""
+"""The Action Transformer (Mazzia et al., 2021): one token for each frame, and a class token.
 
-from dataclasses import dataclass
+ConvAcT is the same with one convolution in front. The four sizes are in `spec.py`.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-HEAD_WIDTH = 64
+from harbatch.action.spec import HEAD_WIDTH, Size
 
-
-@dataclass(frozen=True)
-class Size:
-    heads: int
-    layers: int
-    classifier_width: int
-    dropout: float
-
-    @property
-    def width(self) -> int:
-        return self.heads * HEAD_WIDTH
-
-
-SIZES = {
-    "micro": Size(heads=1, layers=4, classifier_width=256, dropout=0.3),
-    "small": Size(heads=2, layers=5, classifier_width=256, dropout=0.3),
-    "base": Size(heads=3, layers=6, classifier_width=256, dropout=0.3),
-    "large": Size(heads=4, layers=6, classifier_width=512, dropout=0.4),
-}
+BLEND_FILTERS = 10
 
 
 def add_with_dropout(x: Tensor, update: Tensor, rate: float) -> Tensor:
@@ -69,17 +52,30 @@ class Layer(nn.Module):
 
 
 class ActionTransformer(nn.Module):
-    def __init__(self, size: Size, frames: int, features: int, classes: int) -> None:
+    def __init__(
+        self, size: Size, frames: int, features: int, classes: int, convolutional: bool = False
+    ) -> None:
         super().__init__()
-        self.embed = nn.Linear(features, size.width)
+        # ConvAcT first blends neighbouring frames and features, in 2x2 windows.
+        self.blend = nn.Conv2d(1, BLEND_FILTERS, 2) if convolutional else None
+        self.embed = nn.Linear(features * (BLEND_FILTERS if convolutional else 1), size.width)
         self.class_token = nn.Parameter(torch.randn(1, 1, size.width) * 2**0.5)
         self.positions = nn.Parameter(torch.empty(frames + 1, size.width).uniform_(-0.05, 0.05))
         self.layers = nn.ModuleList(Layer(size) for _ in range(size.layers))
         self.hidden = nn.Linear(size.width, size.classifier_width)
         self.classify = nn.Linear(size.classifier_width, classes)
 
+    def initialise_like_keras(self) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.Conv2d) and module.bias is not None:
+                nn.init.xavier_uniform_(module.weight)
+                nn.init.zeros_(module.bias)
+
     def forward(self, features: Tensor) -> Tensor:
         """(batch, frames, features) to logits (batch, classes)."""
+        if self.blend:
+            blended = self.blend(functional.pad(features[:, None], (0, 1, 0, 1))).relu()
+            features = blended.permute(0, 2, 3, 1).flatten(2)
         x = self.embed(features)
         x = torch.cat([self.class_token.expand(x.shape[0], -1, -1), x], 1) + self.positions
         *early, last = self.layers

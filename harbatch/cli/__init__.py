@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("extract")(command(settings.ExtractSettings, api.extract))
 app.command("build")(command(settings.BuildSettings, api.build))
 app.command("train")(command(settings.TrainSettings, api.train))
+app.command("eval")(command(settings.EvalSettings, api.eval))
 app.command("label")(command(settings.LabelSettings, api.label))
 app.command("import")(command(settings.ImportSettings, api.import_))
 app.command("export")(command(settings.ExportSettings, api.export))

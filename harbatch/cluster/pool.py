@@ -115,4 +115,4 @@ def open_pool(settings: Compute, *, can_use_gpu: bool, alone: bool = False) -> I
             )
             yield Pool(1, "cpu", min(widest, 8), on_ray=True)
         else:
-            yield Pool(settings.workers or cpus, "cpu", 1, on_ray=True)
+            yield Pool(min(settings.workers or cpus, cpus), "cpu", 1, on_ray=True)

@@ -18,6 +18,7 @@ from ray._private import ray_constants
 from harbatch.errors import UsageError
 
 _HOME = ("HOME", "USERPROFILE")
+_PRIVATE = "HARBATCH_PRIVATE_RAY"
 _REAL_HOME = "HARBATCH_REAL_HOME"
 _TOKEN = secrets.token_hex(32)  # Ray reads its token once in a process's life
 
@@ -53,7 +54,7 @@ def _start_private(stack: ExitStack, cpus: int) -> None:
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="harbatch-ray-"))
     Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN)}
-    stack.enter_context(patch.dict(os.environ, token))
+    stack.enter_context(patch.dict(os.environ, {**token, _PRIVATE: "1"}))
     for_its_processes = {
         **dict.fromkeys(_HOME, home),
         _REAL_HOME: str(Path.home()),
@@ -72,6 +73,10 @@ def _start_private(stack: ExitStack, cpus: int) -> None:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+
+
+def is_private() -> bool:
+    return os.environ.get(_PRIVATE) == "1"
 
 
 def restore_home() -> None:

@@ -29,3 +29,7 @@ class ClipArrays:
 
     def __len__(self) -> int:
         return len(self.keypoints)
+
+    def __getitem__(self, rows: np.ndarray) -> "ClipArrays":
+        columns = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return ClipArrays(self.skeleton, self.classes, **columns)

@@ -1,54 +1,147 @@
-"""An output of `build`, as arrays."""
+"""Outputs of `build`, as arrays."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from harbatch import tables
+from harbatch.action.spec import ModelSpec
 from harbatch.errors import UsageError
 from harbatch.formats.clips import ClipArrays
-from harbatch.skeleton import SKELETONS
+from harbatch.skeleton import COCO17, SKELETONS, Skeleton, convert
+from harbatch.stages.build.annotations import name_key
 from harbatch.stages.build.card import SPLITS, Card
-from harbatch.storage.folder import Folder, row_groups
+from harbatch.storage.folder import Folder, open_parquet
 
 FLOAT64_KEYPOINTS = "keypoints_float64"  # a column of imports whose arrays had that precision
+_RATE_TOLERANCE = 0.05  # so that 29.97 and 30, or 24 and 25, go together
+
+
+class Group(NamedTuple):
+    """A Parquet row group, which is the unit of reading."""
+
+    uri: str
+    number: int
+
+
+@dataclass(frozen=True)
+class Datasets:
+    """Several datasets as one. Classes are united by name, and clips are given in `skeleton`."""
+
+    cards: list[Card]
+    skeleton: Skeleton
+    classes: list[str]
+
+    @classmethod
+    def open(cls, uris: Iterable[str]) -> "Datasets":
+        cards = list({card.out: card for card in map(Card.read, map(Folder, uris))}.values())
+        skeletons = {SKELETONS[card.skeleton] for card in cards}
+        return cls(cards, skeletons.pop() if len(skeletons) == 1 else COCO17, []).named_like([])
+
+    def named_like(self, classes: Sequence[str]) -> "Datasets":
+        """With these classes first, and in their spelling."""
+        names: dict[str, str] = {}
+        for name in [*classes, *(name for card in self.cards for name in card.classes)]:
+            names.setdefault(name_key(name), name)
+        return replace(self, classes=list(names.values()))
+
+    def check_fits(self, spec: ModelSpec) -> None:
+        for card in self.cards:
+            spec.check_skeleton(SKELETONS[card.skeleton], card.out)
+            if card.length != spec.length or abs(card.fps / spec.fps - 1) > _RATE_TOLERANCE:
+                raise UsageError(
+                    f"{card.out} has clips of {card.length} frames at {card.fps:g} a "
+                    "second, but the "
+                    f"model takes {spec.length} at {spec.fps:g}. Build it with that "
+                    "--length and --fps."
+                )
+
+    @property
+    def people_may_overlap(self) -> bool:
+        splits: dict[str, set[str]] = defaultdict(set)
+        for card in self.cards:
+            for subject, counts in card.by_subject.items():
+                splits[name_key(subject)] |= set(counts)
+        return any(card.people_may_overlap for card in self.cards) or any(
+            len(s) > 1 for s in splits.values()
+        )
+
+    def count(self, split: str) -> int:
+        return sum(card.count(split) for card in self.cards)
+
+    def size(self, split: str) -> int:
+        """In bytes of keypoints."""
+        return self.count(split) * self.cards[0].length * len(self.skeleton.joints) * 3 * 4
+
+    def class_counts(self, split: str) -> np.ndarray:
+        counts, ids = np.zeros(len(self.classes), np.int64), self._label_ids()
+        for card in self.cards:
+            for name, splits in card.by_class.items():
+                counts[ids[name]] += splits.get(split, 0)
+        return counts
+
+    def groups(self, split: str | None = None) -> list[Group]:
+        """All of them, or those that have a clip of a split."""
+        found = []
+        for uri in (Folder(card.out) / name for card in self.cards for name in card.files):
+            with open_parquet(uri) as parquet:
+                for n in range(parquet.num_row_groups):
+                    if (
+                        not split
+                        or split in parquet.read_row_group(n, ["split"])[0].unique().to_pylist()
+                    ):
+                        found.append(Group(uri, n))
+        return found
+
+    def stream(self, split: str) -> Iterator[ClipArrays]:
+        return (self.read([split], [group]) for group in self.groups(split))
+
+    def read(
+        self,
+        splits: Sequence[str] = SPLITS,
+        groups: Sequence[Group] | None = None,
+        as_imported: bool = False,
+    ) -> ClipArrays:
+        empty = tables.clips(self.skeleton, self.cards[0].length).empty_table()
+        names = [f.name for f in dataclasses.fields(ClipArrays) if f.name in empty.column_names]
+        parts = {name: [tables.to_numpy(empty[name])] for name in names}
+        for uri, members in groupby(
+            self.groups() if groups is None else groups, lambda group: group.uri
+        ):
+            with open_parquet(uri) as parquet:
+                for group in members:
+                    table = parquet.read_row_group(group.number)
+                    table = table.filter(pc.is_in(table["split"], pa.array(splits)))
+                    columns = {name: tables.to_numpy(table[name]) for name in names}
+                    joints = columns["keypoints"]
+                    if as_imported and FLOAT64_KEYPOINTS in table.column_names:
+                        joints = tables.to_numpy(table[FLOAT64_KEYPOINTS]).reshape(joints.shape)
+                    columns["keypoints"] = convert(
+                        joints, tables.skeleton_of(table.schema), self.skeleton
+                    )
+                    for name in names:
+                        parts[name].append(columns[name])
+        columns, ids = {name: np.concatenate(parts.pop(name)) for name in names}, self._label_ids()
+        columns["label_id"] = np.array([ids[name] for name in columns["label"]], np.int64)
+        columns["label"] = np.array(self.classes, object)[columns["label_id"]]
+        return ClipArrays(self.skeleton, self.classes, **columns)
+
+    def _label_ids(self) -> dict[str, int]:
+        ids = {name_key(name): n for n, name in enumerate(self.classes)}
+        return {name: ids[name_key(name)] for card in self.cards for name in card.classes}
 
 
 def read_clips(uri: str, split: str | None) -> ClipArrays:
     if split not in (None, *SPLITS):
         raise UsageError(f"The split is {split!r}; expected {', '.join(SPLITS)} or None.")
-    return read_arrays([Card.read(Folder(uri))], split)
-
-
-def read_arrays(
-    cards: Sequence[Card], split: str | None = None, as_imported: bool = False
-) -> ClipArrays:
-    """Datasets of one skeleton and length, end to end. Their classes are united by name."""
-    skeleton = SKELETONS[cards[0].skeleton]
-    empty = tables.clips(skeleton, cards[0].length).empty_table()
-    names = [
-        field.name for field in dataclasses.fields(ClipArrays) if field.name in empty.column_names
-    ]
-    parts = {name: [tables.to_numpy(empty[name])] for name in names}
-    for uri in (Folder(card.out) / name for card in cards for name in card.files):
-        for table in row_groups(uri):
-            if split:
-                table = table.filter(pc.equal(table["split"], split))
-            for name in names:
-                parts[name].append(tables.to_numpy(table[name]))
-            if as_imported and FLOAT64_KEYPOINTS in table.column_names:
-                shape = parts["keypoints"][-1].shape
-                parts["keypoints"][-1] = tables.to_numpy(table[FLOAT64_KEYPOINTS]).reshape(shape)
-    columns = {name: np.concatenate(parts.pop(name)) for name in names}
-    label_ids = {name: n for n, name in enumerate(united_classes(cards))}
-    columns["label_id"] = np.array([label_ids[name] for name in columns["label"]], np.int64)
-    return ClipArrays(skeleton, list(label_ids), **columns)
-
-
-def united_classes(cards: Sequence[Card]) -> list[str]:
-    return list(dict.fromkeys(name for card in cards for name in card.classes))
+    return Datasets.open([uri]).read([split] if split else SPLITS)
 
 
 def continues(clips: ClipArrays) -> np.ndarray:

@@ -18,6 +18,7 @@ from harbatch.settings import ExportSettings
 from harbatch.stages import datasets
 from harbatch.stages.build.card import Card
 from harbatch.stages.extraction import Extraction, Video
+from harbatch.stages.stored_model import StoredModel
 from harbatch.storage import files
 from harbatch.storage.folder import WORK, Folder
 from harbatch.storage.runs import running
@@ -75,6 +76,8 @@ class _Target:
 
 def export(settings: ExportSettings) -> Exported:
     out, kind = settings.out, settings.format
+    if kind == "onnx":
+        return _export_model(settings)
     source = (
         Card.read(Folder(settings.path))
         if kind in ("mpose", "pyskl", "mmaction2")
@@ -103,14 +106,14 @@ def export(settings: ExportSettings) -> Exported:
             if isinstance(source, Extraction):
                 _export_keypoints(source, videos, settings, target)
             elif kind == "mpose":
-                clips = datasets.read_arrays([source], as_imported=True)
+                clips = datasets.Datasets.open([source.out]).read(as_imported=True)
                 target.write_all(mpose.write(clips, layout, keep_ids=source.source == "mpose"))
             else:
                 names = "".join(f"{name}\n" for name in source.classes).encode()
                 target.write_all(
                     zip(
                         _WRITES[kind],
-                        (pyskl.write(datasets.read_arrays([source])), names),
+                        (pyskl.write(datasets.read_clips(source.out, None)), names),
                         strict=True,
                     )
                 )
@@ -119,6 +122,16 @@ def export(settings: ExportSettings) -> Exported:
         finally:
             run.folder.write_json(_MANIFEST, sorted({*earlier, *target.names}))
         return Exported(run.folder.uri, target.names)
+
+
+def _export_model(settings: ExportSettings) -> Exported:
+    from harbatch.formats import onnx_model  # the only format that needs torch
+
+    stored, name = StoredModel.read(settings.path), "model.onnx"
+    with running(settings.out, "export", settings, {"format": "onnx"}, [name]) as run:
+        run.begin(weights={"model": stored.sha256})
+        run.folder.write_bytes(name, onnx_model.write(stored.load("cpu")))
+        return Exported(run.folder.uri, [name])
 
 
 def _export_keypoints(

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,14 +26,24 @@ from harbatch.storage.runs import digest, running
 from harbatch.storage.sources import video_id
 from harbatch.tracking.linking import link
 
+if TYPE_CHECKING:
+    from harbatch.stages.train.importing import ImportedModel
+
 MPOSE_FPS = 25.0  # the commonest of its sources' rates, which its arrays do not record
 _SHARD_ROWS = 400_000
 
 
-def import_(settings: ImportSettings) -> Card | VideoSummary:
-    uri = files.resolve(settings.path)
+def import_(settings: ImportSettings) -> "Card | VideoSummary | ImportedModel":
+    uri, classes = files.resolve(settings.path), None
+    if settings.classes:
+        listed = files.resolve(settings.classes)
+        classes = mpose.class_names(listed, sheets.read_bytes(listed))
     if settings.format == "mpose":
-        return _dataset(uri, settings)
+        return _dataset(uri, classes, settings)
+    if settings.format == "act":
+        from harbatch.stages.train.importing import import_act  # the only format that needs torch
+
+        return import_act(uri, classes or mpose.CLASSES, settings)
     if settings.fps is None:
         raise UsageError(
             f"--fps is required: {settings.format} files do not say their video's rate."
@@ -42,11 +52,8 @@ def import_(settings: ImportSettings) -> Card | VideoSummary:
     return _keypoints(read(uri), settings, settings.fps)
 
 
-def _dataset(uri: str, settings: ImportSettings) -> Card:
-    classes, fps = None, settings.fps or MPOSE_FPS
-    if settings.classes:
-        listed = files.resolve(settings.classes)
-        classes = mpose.class_names(listed, sheets.read_bytes(listed))
+def _dataset(uri: str, classes: list[str] | None, settings: ImportSettings) -> Card:
+    fps = settings.fps or MPOSE_FPS
     imported = mpose.read(uri, settings.split, classes, fps)
     clips, fixed = imported.clips, {"format": "mpose", "split": settings.split, "fps": fps}
     with running(settings.out, "build", settings, fixed, cards.FILES) as run:

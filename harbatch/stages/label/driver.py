@@ -37,12 +37,13 @@ def label(settings: LabelSettings) -> VideoSummary:
         folder, inputs = run.folder, digest([model.spec, model.sha256])
         extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
         extraction = Extraction.open(given[0] if given else folder / EXTRACT)
-        if extraction.settings["models"] != model.spec["pack"]:
+        if extraction.settings["models"] != model.spec.pack:
             progress.log.warning(
                 "Note: these keypoints are from %s, and the model learnt from %s.",
-                *(extraction.settings["models"], model.spec["pack"]),
+                *(extraction.settings["models"], model.spec.pack),
             )
-        schemas = {SEGMENTS: tables.SEGMENTS, WINDOWS: tables.windows(model.spec["classes"])}
+        model.spec.check_skeleton(extraction.skeleton, extraction.folder.uri)
+        schemas = {SEGMENTS: tables.SEGMENTS, WINDOWS: tables.windows(model.spec.classes)}
         ledger = Ledger(folder, schemas)
         if run.earlier.get("inputs") != inputs:
             ledger.clear()  # another model's labels
@@ -74,7 +75,7 @@ def _is_extraction(uri: str) -> bool:
 
 
 def _extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
-    pack = settings.models or model.spec["pack"]
+    pack = settings.models or model.spec.pack
     if pack not in PACKS and not settings.models:
         raise UsageError(
             f"The model learnt from keypoints of {pack}, which harbatch cannot extract. Label "
@@ -82,9 +83,9 @@ def _extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> 
         )
     return ExtractSettings.checked(
         **settings.model_dump(include={"sources", *Reading.model_fields}),
-        **model.spec["extraction"],
+        **model.spec.extraction,
         models=pack,
-        skeleton=model.spec["skeleton"],
+        skeleton=model.spec.skeleton,
         out=out,
     )
 

@@ -1,0 +1,1 @@
+"""Datasets in; a model, its scores and its test predictions out."""

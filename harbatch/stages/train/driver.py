@@ -1,0 +1,184 @@
+"""Hands trials to workers, and stores the model with its scores."""
+
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from harbatch import progress
+from harbatch.cluster.events import Worker
+from harbatch.cluster.pool import Pool, check_device, open_pool
+from harbatch.errors import UsageError
+from harbatch.settings import Compute, TrainSettings
+from harbatch.stages.build.card import PEOPLE_MAY_OVERLAP
+from harbatch.stages.stored_model import METRICS, SPEC, WEIGHTS, keep_aside
+from harbatch.stages.train import planning, scoring
+from harbatch.stages.train.trials import Stepped, Trained, Trial
+from harbatch.storage import files
+from harbatch.storage.folder import WORK, Folder
+from harbatch.storage.runs import digest, running
+
+CURVES, EVENTS = "curves.png", "tensorboard/events.out.tfevents.harbatch"
+CHECKPOINTS = f"{WORK}/checkpoints"
+_FILES = (WEIGHTS, SPEC, METRICS, scoring.PREDICTIONS, scoring.CONFUSION, CURVES, EVENTS)
+_NOT_FIXED = {"datasets", "out", "from_", *Compute.model_fields}
+
+
+@dataclass(frozen=True)
+class TrainSummary:
+    out: str
+    metrics: dict[str, Any]
+
+    def __str__(self) -> str:
+        titles = {"val": "Validation", "test": "Test"}
+        lines = [
+            scoring.headline(t, self.metrics[s]) for s, t in titles.items() if s in self.metrics
+        ]
+        for name, title in {
+            "seeds": "Over {n} seeds",
+            "folds": "Over {n} folds of the training data",
+        }.items():
+            if spread := self.metrics.get(name):
+                lines.append(
+                    (title + ": accuracy {mean:.1%} ± {deviation:.1%}").format(
+                        n=len(spread["accuracy"]), **spread
+                    )
+                )
+        notes = self.metrics["notes"] + [PEOPLE_MAY_OVERLAP] * bool(
+            lines and self.metrics["people_may_overlap"]
+        )
+        return "\n".join([*lines, *(f"  Note: {note}" for note in notes), f"Model: {self.out}"])
+
+
+def train(settings: TrainSettings) -> TrainSummary:
+    check_device(settings)
+    settings = settings.model_copy(update={"out": files.resolve(settings.out)})
+    main, fixed = planning.plan(settings), settings.model_dump(exclude=_NOT_FIXED)
+    fixed |= {name: getattr(main.spec, name) for name in ("arch", "size")}
+    with running(settings.out, "train", settings, fixed, _FILES) as run:
+        folder = run.folder
+        inputs = digest(
+            [fixed, main.base and main.base.sha256, *(card.files for card in main.data.cards)]
+        )
+        if run.is_up_to_date(inputs):
+            return TrainSummary(folder.uri, folder.read_json(METRICS))
+        keep_aside(folder, _FILES)
+        run.begin(inputs=inputs)
+        seeds = [
+            settings.model_copy(update={"seed": settings.seed + n}) for n in range(settings.seeds)
+        ]
+        trials = [replace(main, settings=seeded) for seeded in seeds]
+        trials += [replace(main, fold=n) for n in range(settings.folds or 0)]
+        trials = [
+            replace(t, checkpoint=f"{CHECKPOINTS}/{inputs}-{n}.safetensors")
+            for n, t in enumerate(trials)
+        ]
+        results, pool = run_trials(trials, settings)
+
+        first = results[0]
+        metrics = {
+            "people_may_overlap": main.data.people_may_overlap,
+            "notes": planning.notes(main),
+            **first.metrics,
+        }
+        split = "test" if "test" in metrics else "val"
+        if settings.seeds > 1 and split in metrics:
+            metrics["seeds"] = spread(
+                [r.metrics[split]["accuracy"] for r in results[: settings.seeds]]
+            )
+        if settings.folds:
+            metrics["folds"] = spread(
+                [r.metrics["test"]["accuracy"] for r in results[settings.seeds :]]
+            )
+        _store(folder, first, metrics, split)
+        run.record["used"] = [{"device": pool.device, "precision": "fp32", "workers": pool.size}]
+        run.record["weights"] = {WEIGHTS: first.model.sha256}
+        run.record["counts"] = {"clips": main.data.count("train"), "steps": metrics["steps"]}
+        return TrainSummary(folder.uri, metrics)
+
+
+def spread(accuracies: list[float]) -> dict[str, Any]:
+    deviation = statistics.stdev(accuracies) if len(accuracies) > 1 else 0.0
+    return {"accuracy": accuracies, "mean": statistics.mean(accuracies), "deviation": deviation}
+
+
+def _store(folder: Folder, trained: Trained, metrics: dict[str, Any], split: str) -> None:
+    from harbatch.formats import charts
+
+    folder.check_claim()
+    scoring.write(folder, split, metrics.get(split), trained.predictions)
+    folder.write_bytes(CURVES, charts.curves({"": metrics["history"]}))
+    folder.write_bytes(EVENTS, charts.tensorboard(metrics["history"]))
+    folder.write_json(METRICS, metrics)
+    trained.model.write(folder)
+    folder.delete(*(f"{CHECKPOINTS}/{name}" for name in folder.list(CHECKPOINTS)))
+
+
+def _make_worker(device: str, threads: int) -> Worker:
+    from harbatch.stages.train.worker import TrialWorker  # only workers need torch
+
+    return TrialWorker(device, threads)
+
+
+def run_trials(trials: Sequence[Trial], compute: Compute) -> tuple[list[Trained], Pool]:
+    """Several trials get a worker each. A single one is shared by DDP if --workers asks for that.
+
+    A model this small keeps one GPU far from busy, so by default it is not shared.
+    """
+    is_single = len(trials) == 1
+    if is_single and compute.workers is None and not compute.address:
+        compute = compute.model_copy(update={"workers": 0})
+    is_shared = is_single and (compute.workers or 0) > 1
+    with (
+        open_pool(compute, can_use_gpu=True, alone=is_single and not is_shared) as pool,
+        progress.bar("train") as show,
+    ):
+        if is_shared:
+            _train_shared(trials[0], pool, compute.workers or 0, show)
+        results: dict[str | None, Trained] = {}
+        done = 0.0
+        # After DDP there is no step left, so one worker resumes from the end and scores the model.
+        for event in pool.finish(_make_worker, list(trials)):
+            if isinstance(event, Stepped):
+                done += event.share
+                show(
+                    min(1, done / len(trials)),
+                    f"{len(results)} of {len(trials)} models" if len(trials) > 1 else "training",
+                )
+            else:
+                results[event.trial.checkpoint] = event
+    return [results[trial.checkpoint] for trial in trials], pool
+
+
+def _train_shared(
+    trial: Trial, pool: Pool, workers: int, show: Callable[[float, str], None]
+) -> None:
+    from harbatch.cluster import ddp
+    from harbatch.stages.train.worker import train_share
+
+    if workers > pool.size:
+        raise UsageError(
+            f"--workers is {workers}, but there is room for only {pool.size} on {pool.device}."
+        )
+    with _watching(Folder(trial.settings.out) / f"{trial.checkpoint}.done", show):
+        ddp.run(partial(train_share, trial), workers, pool.device, pool.threads)
+
+
+@contextmanager
+def _watching(uri: str, show: Callable[[float, str], None]) -> Iterator[None]:
+    """Ray Train's workers have no line to the driver, so the first one leaves its progress here."""
+    stop = threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(2):
+            with suppress(OSError):
+                show(float(files.read_bytes(uri)), "training")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()

@@ -1,0 +1,34 @@
+"""One training from start to scores, as the driver describes it and as a worker reports it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from harbatch.action.spec import ModelSpec
+from harbatch.settings import TrainSettings
+from harbatch.stages.datasets import Datasets
+from harbatch.stages.stored_model import StoredModel
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: TrainSettings
+    data: Datasets
+    spec: ModelSpec
+    checkpoint: str | None = None  # its name under `settings.out`
+    fold: int | None = None
+    base: StoredModel | None = None  # to fine-tune
+
+
+@dataclass(frozen=True)
+class Stepped:
+    share: float  # of the trial, since its last report
+
+
+@dataclass(frozen=True)
+class Trained:
+    trial: Trial
+    model: StoredModel
+    metrics: dict[str, Any]
+    predictions: pa.Table
