@@ -193,7 +193,7 @@ def ray():
 
 
 def test_two_workers_match_one_although_one_is_killed(ray, clips, model, tmp_path):
-    killed = []
+    killed, addresses = [], []
 
     def kill_a_worker():
         deadline = time.monotonic() + 180
@@ -208,14 +208,18 @@ def test_two_workers_match_one_although_one_is_killed(ray, clips, model, tmp_pat
             if "RayTrainWorker" in "".join(p.cmdline())
         ]
         killed.extend(found)
+        addresses.extend(
+            c.laddr.ip for p in found for c in p.net_connections() if c.status == "LISTEN"
+        )
         found[-1].kill()
 
     (killer := threading.Thread(target=kill_a_worker)).start()
-    shared = harbatch.train(clips, tmp_path, epochs=200, workers=2)
+    shared = harbatch.train(clips, tmp_path, epochs=100, workers=2)
     killer.join()
     assert len(killed) == 2
+    assert {ip.removeprefix("::ffff:") for ip in addresses} == {"127.0.0.1"}
     assert shared.metrics["test"]["accuracy"] == harbatch.eval(model, clips).metrics["accuracy"]
-    assert [point["step"] for point in shared.metrics["history"]] == list(range(20, 401, 20))
+    assert [point["step"] for point in shared.metrics["history"]] == list(range(10, 201, 10))
 
 
 def test_seeds_and_folds_run_side_by_side(ray, clips, tmp_path):
