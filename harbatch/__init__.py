@@ -18,6 +18,8 @@ if TYPE_CHECKING:
         label,
         read_clips,
         read_keypoints,
+        render,
+        report,
         status,
         train,
     )
@@ -37,6 +39,8 @@ __all__ = [
     "label",
     "read_clips",
     "read_keypoints",
+    "render",
+    "report",
     "status",
     "train",
 ]

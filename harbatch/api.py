@@ -16,6 +16,8 @@ from harbatch.settings import (
     ExtractSettings,
     ImportSettings,
     LabelSettings,
+    RenderSettings,
+    ReportSettings,
     TrainSettings,
 )
 
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from harbatch.stages.build.card import Card
     from harbatch.stages.exporting import Exported
     from harbatch.stages.forget import Forgotten
+    from harbatch.stages.label.evaluation import SegmentEvaluation
     from harbatch.stages.status import Status
     from harbatch.stages.summary import VideoSummary
     from harbatch.stages.train.driver import TrainSummary
@@ -58,11 +61,29 @@ def train(datasets: Places, out: Place, **settings: Any) -> TrainSummary:
     return driver.train(TrainSettings.checked(datasets=datasets, out=out, **settings))
 
 
-def eval(model: Place, dataset: Place, **settings: Any) -> Evaluation:
-    """Score a model on a dataset."""
-    from harbatch.stages.train import evaluation
+def eval(
+    path: Place, dataset: Place | None = None, **settings: Any
+) -> Evaluation | SegmentEvaluation:
+    """Score a model on a dataset, or an output of `label` against `labels=`."""
+    from harbatch.stages.label import evaluation as of_labels
+    from harbatch.stages.train import evaluation as of_model
 
-    return evaluation.evaluate(EvalSettings.checked(model=model, dataset=dataset, **settings))
+    checked = EvalSettings.checked(path=path, dataset=dataset, **settings)
+    return of_model.evaluate(checked) if checked.dataset else of_labels.evaluate(checked)
+
+
+def render(path: Place, video: Place, out: Place, **settings: Any) -> str:
+    """Draw skeletons, ids and labels over a video. Returns the MP4 file's address."""
+    from harbatch.views import render
+
+    return render.render(RenderSettings.checked(path=path, video=video, out=out, **settings))
+
+
+def report(path: Place, out: Place | None = None) -> str:
+    """Write one self-contained HTML page about an output folder. Returns its address."""
+    from harbatch.views import page
+
+    return page.report(ReportSettings.checked(path=path, out=out))
 
 
 def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSummary:

@@ -23,6 +23,8 @@ _STAGES: dict[str, type[settings.Settings]] = {
     "train": settings.TrainSettings,
     "eval": settings.EvalSettings,
     "label": settings.LabelSettings,
+    "render": settings.RenderSettings,
+    "report": settings.ReportSettings,
     "import": settings.ImportSettings,
     "export": settings.ExportSettings,
 }

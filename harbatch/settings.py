@@ -194,18 +194,54 @@ class TrainSettings(Compute):
 
 
 class EvalSettings(Settings):
-    """Score a model on a dataset."""
+    """Score a model on a dataset, or an output of `label` against your own labels."""
 
     arguments: ClassVar[int] = 2
 
-    model: Uri
-    """An output folder of `train`."""
-    dataset: Uri
-    """An output folder of `build`."""
+    path: Uri
+    """An output folder of `train`, or with --labels, of `label`."""
+    dataset: Uri | None = None
+    """For a model: an output folder of `build`."""
+    labels: Uris | None = None
+    """For an output of `label`: the true labels, in any form that `build` takes."""
     split: Literal["train", "val", "test"] = "test"
     """The clips to score."""
     out: Uri | None = None
-    """A folder for metrics.json, the predictions and a picture of the confusion matrix."""
+    """A folder for metrics.json, and a model's predictions and confusion matrix."""
+
+    @model_validator(mode="after")
+    def _has_one_truth(self) -> Self:
+        if (self.dataset is None) == (self.labels is None):
+            raise ValueError("Expected either `eval MODEL DATASET` or `eval LABELS --labels FILE`.")
+        return self
+
+
+class RenderSettings(Settings):
+    """Draw skeletons, ids and labels over a video, as an MP4 that browsers play."""
+
+    arguments: ClassVar[int] = 2
+
+    path: Uri
+    """An output folder of `extract` or `label`."""
+    video: Uri
+    """Any unambiguous tail of the video's path."""
+    out: Uri
+    """The MP4 file to write."""
+    start: float = Field(0, ge=0)
+    """Where to begin, in seconds."""
+    end: float | None = Field(None, gt=0)
+    """Where to end, in seconds."""
+    skeleton_only: bool = False
+    """Leave the picture out, for footage that must stay private."""
+
+
+class ReportSettings(Settings):
+    """Write one HTML page, which needs no server or network, about any output folder."""
+
+    path: Uri
+    """An output folder of `extract`, `build`, `train` or `label`."""
+    out: Uri | None = None
+    """The HTML file to write. By default report.html in that folder."""
 
 
 class LabelSettings(Reading):
@@ -219,6 +255,8 @@ class LabelSettings(Reading):
     """The folder for the `segments`, `windows` and `videos` tables."""
     models: str | None = None
     """The pack for extraction. By default it is the one that the model was trained on."""
+    threshold: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    """CLASS=0.8: below this confidence the class is `unknown`. Can be repeated."""
 
 
 class ImportSettings(Settings):
@@ -247,19 +285,31 @@ class ImportSettings(Settings):
 
 
 class ExportSettings(Settings):
-    """Write a dataset (mpose, pyskl, mmaction2), a model (onnx) or keypoints (the others)."""
+    """Write a dataset (mpose, pyskl, mmaction2), a model (onnx), labels (csv, vtt, label-studio)
+    or keypoints (csv, openpose, coco, mot) for another tool."""
 
     arguments: ClassVar[int] = 2
 
-    format: Literal["mpose", "pyskl", "mmaction2", "openpose", "coco", "mot", "csv", "onnx"]
+    format: Literal[
+        "mpose",
+        "pyskl",
+        "mmaction2",
+        "openpose",
+        "coco",
+        "mot",
+        "csv",
+        "onnx",
+        "vtt",
+        "label-studio",
+    ]
     """The format to write."""
     path: Uri
-    """An output folder of `build`, `train` or `extract`."""
+    """An output folder of the stage that the format needs."""
     out: Uri
     """The folder to write to."""
     layout: Literal["openpose", "posenet", "movenet"] | None = None
     """mpose: the extractor whose joints and folder to use. By default the dataset's own."""
     video: Uris | None = None
-    """Keypoints: only this video, by any unambiguous tail of its path. Can be repeated."""
+    """Keypoints and labels: only this video, by any tail of its path. Can be repeated."""
     every: float = Field(1, gt=0)
     """coco: seconds between the frames that are saved."""

@@ -116,8 +116,8 @@ SEGMENTS = _schema(
     _VIDEO_ID,
     _URI,
     _TRACK_ID,
-    _LABEL,
-    _column("confidence", _FLOAT, "The mean probability of `label` over the segment."),
+    _column("label", _TEXT, "The class name, or `unknown`."),
+    _column("confidence", _FLOAT, "The mean probability of `label`, or of the likeliest class."),
     *_SPAN,
     _column("start_frame", _INT, "Its first frame."),
     _column("end_frame", _INT, "Its last frame, which is included."),
@@ -132,6 +132,10 @@ def windows(classes: list[str]) -> pa.Schema:
         _column(
             "probabilities", _floats(len(classes)), "In the order of the file's `harbatch.classes`."
         ),
+        _column("start_frame", _INT, "Its first frame."),
+        _column("end_frame", _INT, "Its last frame, which is included."),
+        _column("novelty", _FLOAT, "How unlike its likeliest class it is; above 1 is unfamiliar."),
+        _column("visible", _FLOAT, "The share of the 17 body joints that are present."),
         classes=json.dumps(classes),
     )
 

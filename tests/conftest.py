@@ -5,11 +5,13 @@ import boto3
 import hypothesis
 import pytest
 
+import harbatch
 from harbatch import UsageError, downloads
 from harbatch.demo.footage import LAB, PARK
 from harbatch.pose import loading
 from harbatch.pose.packs import PACKS
 from tests.support import media, s3
+from tests.support.outputs import ACTIONS, extraction, person
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -88,3 +90,19 @@ def proxy(s3_port, monkeypatch):
 @pytest.fixture
 def bucket(proxy):
     return boto3.Session().resource("s3").create_bucket(Bucket=uuid.uuid4().hex)
+
+
+@pytest.fixture(scope="session")
+def work(tmp_path_factory):
+    """Keypoints of stick figures, their dataset, and a model that has learnt them."""
+    folder = tmp_path_factory.mktemp("pipeline")
+    for action in ACTIONS:  # a shard each
+        people = {
+            f"/{action}/p{n}.mp4": [person(action, seed=n, height=150 + 20 * n)] for n in range(5)
+        }
+        extraction(folder / "keypoints", people)
+    harbatch.build(
+        folder / "keypoints", "folders", folder / "dataset", subject_pattern=r"p\d+(?=\.)"
+    )
+    harbatch.train(folder / "dataset", folder / "model", epochs=80)
+    return folder

@@ -148,9 +148,10 @@ def test_a_published_checkpoint_labels_keypoints(tmp_path):
         tmp_path / "model",
         tmp_path / "out",
     )
-    assert {row["label"] for row in rows(tmp_path / "out", "segments")["v.mp4"]} <= set(
-        spec.classes
-    )
+    assert {row["label"] for row in rows(tmp_path / "out", "segments")["v.mp4"]} <= {
+        *spec.classes,
+        "unknown",
+    }
 
 
 @pytest.mark.parametrize(

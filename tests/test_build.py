@@ -328,3 +328,18 @@ def test_people_who_share_clips_share_a_split(build):
 def test_copies_of_a_video_share_a_split(build, tmp_path):
     extraction(tmp_path / "keypoints", PEOPLE, fingerprint="same")
     assert set(build(None, "folders")[1].split) == {"train"}
+
+
+def test_corrections_replace_earlier_labels_and_give_no_background(tmp_path):
+    extraction(tmp_path / "keypoints", {f"/{name}.mp4": [person(end_s=20)] for name in "ab"})
+    (tmp_path / "first.csv").write_text("video,label,start_s,end_s\na,fall,2,8\n")
+    (tmp_path / "more.csv").write_text(
+        "video,label,start_s,end_s,complete\na,background,4,6,no\nb,fall,0,1,no\n"
+    )
+    harbatch.build(
+        tmp_path / "keypoints", [tmp_path / "first.csv", tmp_path / "more.csv"], tmp_path / "set"
+    )
+    clips = harbatch.read_clips(tmp_path / "set")
+    assert sorted(clips.start_s[clips.label == "fall"]) == [0, 2, 3, 6, 7]
+    assert {4, 5, 10} <= set(clips.start_s[clips.label == "background"])
+    assert len(set(clips.video_id[clips.label == "background"])) == 1

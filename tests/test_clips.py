@@ -1,6 +1,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -56,6 +57,38 @@ def test_spans_get_their_rows_however_the_video_is_read(spans, cuts):
         )
 
 
-def test_segments_ignore_flicker_and_keep_real_changes():
-    likely = np.array([0] * 40 + [1] * 3 + [0] * 40 + [1] * 40)
-    assert segments.decode(np.eye(2)[likely] * 0.8 + 0.1, 30) == [(0, 83, 0), (83, 123, 1)]
+def windows(likely, novelty=0.0):
+    starts = np.arange(len(likely)) / 6
+    chances = np.eye(2)[likely] * 0.8 + 0.1
+    return segments.Windows(
+        starts, starts + 1, chances, np.zeros(len(likely)) + novelty, np.ones(len(likely))
+    )
+
+
+def test_segments_ignore_flicker_and_change_between_windows():
+    found = windows([0] * 8 + [1] + [0] * 8 + [1] * 8)
+    found.probabilities[16] = [0.6, 0.4]
+    first, second = segments.segments_of(found, np.zeros(2))
+    assert (first.start_s, first.label, second.label, second.end_s) == (0, 0, 1, 5)
+    assert first.end_s == second.start_s == pytest.approx(16.2 / 6 + 0.5)
+
+
+def test_doubt_makes_a_segment_unknown_unless_it_is_brief():
+    def labels(novelty=0.0, least=(0, 0)):
+        return [
+            s.label
+            for s in segments.segments_of(windows([0] * 40 + [1] * 20, novelty), np.array(least))
+        ]
+
+    assert labels(np.isin(np.arange(60), range(38, 43)) * 2) == [0, 1]
+    assert labels((np.arange(60) < 20) * 2) == [segments.UNKNOWN, 0, 1]
+    assert labels(least=(0, 0.95)) == [0, segments.UNKNOWN]
+
+
+@given(st.lists(st.integers(0, 1), min_size=1, max_size=60), st.integers(0, 100))
+def test_segments_tile_their_stretch(likely, seed):
+    given = windows(likely, np.random.default_rng(seed).uniform(0, 1.5, len(likely)))
+    found = segments.segments_of(given, np.full(2, 0.6))
+    assert [s.start_s for s in found] + [given.end_s[-1]] == [0] + [s.end_s for s in found]
+    assert all(s.start_s < s.end_s for s in found)
+    assert all(a.label != b.label for a, b in itertools.pairwise(found))

@@ -15,28 +15,10 @@ from harbatch import UsageError
 from harbatch.action.classifier import Classifier
 from harbatch.action.features import Features
 from harbatch.cluster import session
-from harbatch.report.render import render
 from harbatch.skeleton import BODY25
 from harbatch.stages.stored_model import StoredModel
 from tests.support import media
-from tests.support.outputs import extraction, person, rows, videos
-
-ACTIONS = ("squat", "walk", "wave")
-
-
-@pytest.fixture(scope="module")
-def work(tmp_path_factory, pack):
-    folder = tmp_path_factory.mktemp("pipeline")
-    for action in ACTIONS:  # a shard each
-        people = {
-            f"/{action}/p{n}.mp4": [person(action, seed=n, height=150 + 20 * n)] for n in range(5)
-        }
-        extraction(folder / "keypoints", people)
-    harbatch.build(
-        folder / "keypoints", "folders", folder / "dataset", subject_pattern=r"p\d+(?=\.)"
-    )
-    harbatch.train(folder / "dataset", folder / "model", epochs=80)
-    return folder
+from tests.support.outputs import ACTIONS, extraction, person, rows, videos
 
 
 def test_the_model_learns_and_is_stored_whole(work):
@@ -93,9 +75,9 @@ def test_segments_follow_each_person(work, tmp_path):
 
 
 def test_the_model_sees_the_training_clips_when_it_labels(work, tmp_path, monkeypatch):
-    seen, real = [], Classifier.probabilities
+    seen, real = [], Classifier.judge
     monkeypatch.setattr(
-        Classifier, "probabilities", lambda self, clips: seen.extend(clips) or real(self, clips)
+        Classifier, "judge", lambda self, clips: seen.extend(clips) or real(self, clips)
     )
     harbatch.label(work / "keypoints", work / "model", tmp_path)
     assert {clip.tobytes() for clip in harbatch.read_clips(work / "dataset").keypoints} <= {
@@ -109,7 +91,10 @@ def test_a_new_model_keeps_the_old_aside_and_relabels(work, tmp_path):
         harbatch.build(work / "keypoints", tmp_path / "l.csv", tmp_path / "set")
         harbatch.train(tmp_path / "set", tmp_path / "model", epochs=2)
         harbatch.label(work / "keypoints", tmp_path / "model", tmp_path / "out")
-        assert set(pq.read_table(tmp_path / "out/segments")["label"].to_pylist()) <= set(labels)
+        assert set(pq.read_table(tmp_path / "out/segments")["label"].to_pylist()) <= {
+            *labels,
+            "unknown",
+        }
         return {
             path: path.stat().st_mtime_ns
             for path in tmp_path.glob("[mo]*/**/*")
@@ -119,7 +104,7 @@ def test_a_new_model_keeps_the_old_aside_and_relabels(work, tmp_path):
     assert train("ab") == train("ab")
     train("cd")
     (aside,) = tmp_path.glob("model/earlier/*")
-    assert StoredModel.read(str(aside)).spec["classes"] == ["a", "b"]
+    assert StoredModel.read(str(aside)).spec.classes == ["a", "b"]
     with pytest.raises(UsageError, match="--size is small"):
         harbatch.train(tmp_path / "set", tmp_path / "model", epochs=2, size="small")
 
@@ -166,8 +151,7 @@ def test_videos_to_labels_to_an_overlay(work, archive, tmp_path, pack):
     )
     assert (summary.exit_code, videos(out)["bad.mp4"]["status"]) == (3, "failed")
     assert [(s["start_frame"], s["end_frame"]) for s in rows(out, "segments")["3.mp4"]] == [(0, 6)]
-    with (tmp_path / "overlay.mp4").open("wb") as file:
-        render(str(out / "extract"), str(out), "3.mp4", file)
+    harbatch.render(out, "3.mp4", tmp_path / "overlay.mp4")
     drawn = media.read(tmp_path / "overlay.mp4")
     plain = media.read(archive / "3.mp4")[0].rgb(
         (0, 0, 512, 256), (drawn[0].width, drawn[0].height)

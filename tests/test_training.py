@@ -179,7 +179,7 @@ def test_onnx_takes_raw_keypoints(clips, tmp_path, settings):
     keypoints = harbatch.read_clips(clips).keypoints[::9].copy()
     keypoints[0, 20:] = keypoints[1, :, 8:] = 0
     runtime = onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx")
-    expected = StoredModel.read(str(tmp_path / "model")).load("cpu").probabilities(keypoints)
+    expected = StoredModel.read(str(tmp_path / "model")).load("cpu").judge(keypoints)[0]
     assert np.allclose(runtime.run(None, {"keypoints": keypoints})[0], expected, atol=1e-4)
     assert json.loads(runtime.get_modelmeta().custom_metadata_map["harbatch.joints"]) == list(
         BODY25.joints

@@ -13,6 +13,7 @@ SPEED_RANGE = 0.2  # log ratios, either way
 STRETCH_RANGE = 0.12
 TURN_RADIANS = 0.12
 NOISE = 0.01  # of the body's spread
+SHORTENED = 0.05  # as a brief track is
 JOINT_DROP = 0.02
 LEGS_DROP = 0.05  # as in footage from the waist up
 _LEGS = ("hip", "knee", "ankle", "toe", "heel")
@@ -67,7 +68,12 @@ class Clips:
         before, after = (self.frames[(rows + n).minimum(last[:, None])] for n in (0, 1))
         in_both = before[..., 2:] * after[..., 2:] > 0
         clips = before + (after - before) * (offsets.frac()[..., None, None] * in_both)
-        return clips * (rows <= last[:, None])[..., None, None]
+        is_short = torch.rand(len(chosen), device=chosen.device) < SHORTENED
+        reach = torch.where(
+            is_short, (0.65 + 0.35 * _uniform(chosen)) * self.length * speed, torch.inf
+        )
+        real = (rows <= last[:, None]) & (offsets - offsets[:, :1] < reach[:, None])
+        return clips * real[..., None, None]
 
 
 def vary(clips: Tensor, skeleton: Skeleton) -> Tensor:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from harbatch.action.features import Features
 from harbatch.action.model import ActionTransformer
+from harbatch.action.novelty import Novelty, describe
 from harbatch.action.paper_features import PaperFeatures
 from harbatch.action.spec import SIZES, ModelSpec
 from harbatch.skeleton import SKELETONS
@@ -29,6 +30,7 @@ class Classifier(nn.Module):
             len(spec.classes),
             spec.arch == "convact",
         )
+        self.novelty = Novelty(len(spec.classes), self.features.size)
 
     def forward(self, keypoints: Tensor) -> Tensor:
         """(batch, frames, joints, 3) to calibrated probabilities."""
@@ -41,17 +43,27 @@ class Classifier(nn.Module):
         batches = torch.from_numpy(clips).split(_BATCH[device.type])
         return torch.cat([self.network(self.features(batch.to(device))) for batch in batches]).cpu()
 
-    def probabilities(self, clips: np.ndarray) -> np.ndarray:
-        return (self.logits(clips) / self.spec.temperature).softmax(-1).numpy()
+    @torch.inference_mode()
+    def judge(self, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities, and how novel each clip is for its likeliest class; 1 is the limit."""
+        self.eval()
+        device, logits, descriptions = self.network.positions.device, [], []
+        for batch in torch.from_numpy(clips).split(_BATCH[device.type]):
+            features = self.features(batch := batch.to(device))
+            logits.append(self.network(features))
+            descriptions.append(describe(features, batch))
+        probabilities = (torch.cat(logits) / self.spec.temperature).softmax(-1)
+        distances = self.novelty(torch.cat(descriptions), probabilities.argmax(1))
+        return probabilities.cpu().numpy(), (distances / self.spec.max_novelty).cpu().numpy()
 
     def start_from(self, base: "Classifier") -> None:
         """Take another model's weights. Of its last layer, only the classes that both have."""
-        weights = base.state_dict()
+        weights = base.network.state_dict()
         shared = [name for name in self.spec.classes if name in base.spec.classes]
         ours, theirs = (
             [model.spec.classes.index(name) for name in shared] for model in (self, base)
         )
-        for name, fresh in self.network.classify.state_dict(prefix="network.classify.").items():
+        for name, fresh in self.network.classify.state_dict(prefix="classify.").items():
             fresh[ours] = weights[name][theirs]
             weights[name] = fresh
-        self.load_state_dict(weights)
+        self.network.load_state_dict(weights)

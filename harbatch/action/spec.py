@@ -43,6 +43,9 @@ class ModelSpec:
     arch: str = "act"
     features: str = "auto"  # or the paper's: paper-13, paper-all
     temperature: float = 1.0
+    # Beyond these, a segment is `unknown`. Training sets them from held-out clips.
+    min_confidence: float = 0.5
+    max_novelty: float = 1.0
 
     def check_skeleton(self, given: Skeleton, where: str) -> None:
         """Any skeleton will do that has the joints which the features read."""

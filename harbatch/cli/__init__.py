@@ -19,6 +19,8 @@ app.command("build")(command(settings.BuildSettings, api.build))
 app.command("train")(command(settings.TrainSettings, api.train))
 app.command("eval")(command(settings.EvalSettings, api.eval))
 app.command("label")(command(settings.LabelSettings, api.label))
+app.command("render")(command(settings.RenderSettings, api.render))
+app.command("report")(command(settings.ReportSettings, api.report))
 app.command("import")(command(settings.ImportSettings, api.import_))
 app.command("export")(command(settings.ExportSettings, api.export))
 

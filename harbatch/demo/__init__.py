@@ -17,7 +17,6 @@ from harbatch.storage.runs import find_run
 
 def run_demo(out: str, say: Callable[[object], None]) -> None:
     from harbatch.cluster import session
-    from harbatch.report.render import render
 
     folder = Folder(out)
     earlier = find_run(Folder(folder / "extract"))
@@ -44,11 +43,10 @@ def run_demo(out: str, say: Callable[[object], None]) -> None:
         say(api.train(dataset, model, workers=1))
         say("\n4/4 label: keypoints and the model to segments")
         say(api.label(keypoints, model, labels, workers=1))
-    with folder.writing("overlay.mp4") as file:
-        render(keypoints, labels, PARK.name, file)
+    overlay = api.render(labels, PARK.name, folder / "overlay.mp4")
     command = shlex.quote(sys.argv[0]) if Path(sys.argv[0]).stem == "harbatch" else "harbatch"
     say(
-        f"\nWatch:  {folder / 'overlay.mp4'}\n"
+        f"\nWatch:  {overlay}\n"
         f"Tables: {folder / 'extract/keypoints'}\n"
         f"        {folder / 'label/segments'}\n"
         f"Labels: {folder / 'labels.csv'} (model-labelled; use it as a pattern for yours)\n\n"
@@ -58,7 +56,8 @@ def run_demo(out: str, say: Callable[[object], None]) -> None:
         f"keypoints{'' if pack == 'rtm-s' else ' --models ' + pack}\n"
         f"  {command} build keypoints --labels folders --out dataset\n"
         f"  {command} train dataset --out model\n"
-        f"  {command} label MORE_VIDEOS --model model --out labels"
+        f"  {command} label MORE_VIDEOS --model model --out labels\n\n"
+        f"Open:   {api.report(labels, folder / 'report.html')}"
     )
 
 

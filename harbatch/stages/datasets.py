@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
@@ -87,21 +87,19 @@ class Datasets:
                 counts[ids[name]] += splits.get(split, 0)
         return counts
 
-    def groups(self, split: str | None = None) -> list[Group]:
-        """All of them, or those that have a clip of a split."""
-        found = []
+    def groups(self, among: tuple[str, Container[str]] | None = None) -> Iterator[Group]:
+        """All of them, or those in which a column has one of some values."""
         for uri in (Folder(card.out) / name for card in self.cards for name in card.files):
             with open_parquet(uri) as parquet:
                 for n in range(parquet.num_row_groups):
-                    if (
-                        not split
-                        or split in parquet.read_row_group(n, ["split"])[0].unique().to_pylist()
-                    ):
-                        found.append(Group(uri, n))
-        return found
+                    if among:
+                        values = parquet.read_row_group(n, [among[0]])[0].unique().to_pylist()
+                        if not any(value in among[1] for value in values):
+                            continue
+                    yield Group(uri, n)
 
     def stream(self, split: str) -> Iterator[ClipArrays]:
-        return (self.read([split], [group]) for group in self.groups(split))
+        return (self.read([split], [group]) for group in self.groups(("split", [split])))
 
     def read(
         self,

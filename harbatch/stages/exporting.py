@@ -1,28 +1,30 @@
-"""A dataset or keypoints in; other tools' files out."""
+"""Any stage's output in; other tools' files out."""
 
 import itertools
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import IO
 
-import numpy as np
-
+from harbatch import tables
 from harbatch.errors import UsageError
-from harbatch.formats import coco, flat_csv, mot, mpose, openpose, pyskl
+from harbatch.formats import coco, flat_csv, mot, mpose, openpose, pyskl, segment_files
+from harbatch.formats.spreadsheet import csv_bytes
 from harbatch.settings import ExportSettings
 from harbatch.stages import datasets
 from harbatch.stages.build.card import Card
-from harbatch.stages.extraction import Extraction, Video
+from harbatch.stages.extraction import Extraction, Video, find_videos
+from harbatch.stages.keypoints import InOrder
+from harbatch.stages.label.labelling import Labels
 from harbatch.stages.stored_model import StoredModel
 from harbatch.storage import files
 from harbatch.storage.folder import WORK, Folder
-from harbatch.storage.runs import running
-from harbatch.tracking.people import People
+from harbatch.storage.runs import read_run, running
 from harbatch.tracking.spans import thinned
 from harbatch.video.opening import open_video
 
@@ -34,7 +36,9 @@ _WRITES = {
     "openpose": ("json",),
     "coco": ("images", "annotations.json"),
     "mot": ("tracks",),
-    "csv": ("keypoints.csv",),
+    "csv": ("keypoints.csv", "segments.csv"),
+    "vtt": ("subtitles",),
+    "label-studio": ("tasks.json",),
 }
 
 
@@ -78,11 +82,7 @@ def export(settings: ExportSettings) -> Exported:
     out, kind = settings.out, settings.format
     if kind == "onnx":
         return _export_model(settings)
-    source = (
-        Card.read(Folder(settings.path))
-        if kind in ("mpose", "pyskl", "mmaction2")
-        else Extraction.open(settings.path)
-    )
+    source = _open(kind, Folder(settings.path))
     layout = settings.layout or "openpose"
     if isinstance(source, Card) and kind == "mpose":
         if source.length != mpose.FRAMES:
@@ -105,6 +105,8 @@ def export(settings: ExportSettings) -> Exported:
         try:
             if isinstance(source, Extraction):
                 _export_keypoints(source, videos, settings, target)
+            elif isinstance(source, Labels):
+                _export_labels(source, settings, target)
             elif kind == "mpose":
                 clips = datasets.Datasets.open([source.out]).read(as_imported=True)
                 target.write_all(mpose.write(clips, layout, keep_ids=source.source == "mpose"))
@@ -122,6 +124,14 @@ def export(settings: ExportSettings) -> Exported:
         finally:
             run.folder.write_json(_MANIFEST, sorted({*earlier, *target.names}))
         return Exported(run.folder.uri, target.names)
+
+
+def _open(kind: str, folder: Folder) -> Card | Extraction | Labels:
+    if kind in ("mpose", "pyskl", "mmaction2"):
+        return Card.read(folder)
+    if kind in ("vtt", "label-studio") or (kind == "csv" and read_run(folder)["stage"] == "label"):
+        return Labels.open(folder.uri)
+    return Extraction.open(folder.uri)
 
 
 def _export_model(settings: ExportSettings) -> Exported:
@@ -152,40 +162,48 @@ def _export_keypoints(
                     mot.write(file, people)
     elif settings.format == "openpose":
         for video, parts in by_video:
-            frames = _Frames(parts, len(skeleton.joints))
-            every = ((index, frames.at(index)) for index in range(video.frames))
+            frames = InOrder(parts, len(skeleton.joints))
+            every = (
+                (index, frames.between("frame", index, index + 1)) for index in range(video.frames)
+            )
             target.write_all(openpose.write(f"json/{names[video]}", every, skeleton))
     else:
         annotations = coco.Annotations()
         for video, parts in by_video:
-            frames = _Frames(parts, len(skeleton.joints))
-            if (entry := files.stat(video.uri)) is None or entry.stamp != video.stamp:
-                raise UsageError(
-                    f"The frames of {video.uri} are needed, but it is gone or has changed."
-                )
-            with files.open_file(entry) as source, open_video(source) as reader:
+            frames = InOrder(parts, len(skeleton.joints))
+            with video.open() as source, open_video(source) as reader:
                 kept = reader.frames()
                 if fps := extraction.settings["fps"]:
                     kept = thinned(kept, 1 / (fps * video.speed))
                 for frame in thinned(kept, settings.every):
                     name = f"{names[video]}/{frame.index:08}.jpg"
                     with target.writing(f"images/{name}") as file:
-                        file.write(annotations.add(name, frame, frames.at(frame.index), skeleton))
+                        people = frames.between("frame", frame.index, frame.index + 1)
+                        file.write(annotations.add(name, frame, people, skeleton))
         target.write_all([("annotations.json", annotations.to_json())])
 
 
-class _Frames:
-    """A video's people frame by frame, for frames that are asked for in order."""
-
-    def __init__(self, parts: Iterator[People], joints: int) -> None:
-        self._parts, self._held = parts, People.empty(joints)
-
-    def at(self, index: int) -> People:
-        while not (len(self._held) and self._held.frame[-1] > index):
-            if (part := next(self._parts, None)) is None:
-                break
-            self._held = People.joined([self._held[self._held.frame >= index], part])
-        return self._held[slice(*np.searchsorted(self._held.frame, [index, index + 1]))]
+def _export_labels(labels: Labels, settings: ExportSettings, target: _Target) -> None:
+    videos = find_videos(labels.videos(), settings.video, labels.folder.uri)
+    if settings.format == "csv":
+        columns = ["uri", *(name for name in tables.SEGMENTS.names if name != "uri")]
+        with target.writing("segments.csv") as file:
+            file.write(csv_bytes([columns]))
+            for part in labels.parts({video.video_id for video in videos}):
+                part = part.select(columns).to_pydict()
+                part["confidence"] = [round(value, 4) for value in part["confidence"]]
+                file.write(csv_bytes(zip(*part.values(), strict=True)))
+    elif settings.format == "vtt":
+        names, by_video = _file_names(videos), labels.by_video(videos)
+        target.write_all(
+            (f"subtitles/{names[v]}.vtt", segment_files.webvtt(by_video[v])) for v in videos
+        )
+    else:
+        tasks = [
+            segment_files.label_studio_task(v.uri, v.fps, rows)
+            for v, rows in labels.by_video(videos).items()
+        ]
+        target.write_all([("tasks.json", json.dumps(tasks).encode())])
 
 
 def _file_names(videos: Sequence[Video]) -> dict[Video, str]:

@@ -1,14 +1,16 @@
 """An output of `extract`, as the later stages read it."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from harbatch.errors import UsageError
 from harbatch.skeleton import SKELETONS, Skeleton
 from harbatch.stages import keypoints
 from harbatch.stages.outputs import KEYPOINTS
+from harbatch.storage import files
 from harbatch.storage.folder import Folder
 from harbatch.storage.ledger import Shard, read_shards
 from harbatch.storage.matching import VideoIndex
@@ -32,6 +34,37 @@ class Video:
     fingerprint: str
     rows_per_s: float  # less than `fps` where --fps thinned it
     shard_uri: str
+
+    def open(self) -> IO[bytes]:
+        """The file, if it is still the one that the rows came from."""
+        if (entry := files.stat(self.uri)) is None or entry.stamp != self.stamp:
+            raise UsageError(f"The frames of {self.uri} are needed, but it is gone or has changed.")
+        return files.open_file(entry)
+
+
+def videos_of(shard: Shard, shard_uri: str, max_fps: float | None) -> list[Video]:
+    names = [name for name in Video.__slots__ if name in shard.videos.column_names]
+    return [
+        Video(
+            **row,
+            rows_per_s=min(row["fps"], (max_fps or math.inf) * row["speed"]),
+            shard_uri=shard_uri,
+        )
+        for row in shard.videos.select(names).to_pylist()
+    ]
+
+
+def find_videos(videos: Sequence[Video], names: Sequence[str] | None, where: str) -> list[Video]:
+    """The named videos in the tables' order, or with no names, all that did not fail."""
+    if not names:
+        return [video for video in videos if video.status != "failed"]
+    index = VideoIndex([video.uri for video in videos], [video.video_id for video in videos])
+    places = set()
+    for name in names:
+        if len(found := index.find(name)) != 1:
+            raise UsageError(f"In {where}, {index.explain(name, found)}.")
+        places.add(found[0])
+    return [videos[n] for n in sorted(places)]
 
 
 @dataclass(frozen=True)
@@ -59,29 +92,10 @@ class Extraction:
     def videos(self, shard: Shard | None = None) -> list[Video]:
         if shard is None:
             return [video for shard in self.shards for video in self.videos(shard)]
-        uri, limit = self.shard_uri(shard), self.settings["fps"]
-        names = [name for name in Video.__slots__ if name in shard.videos.column_names]
-        return [
-            Video(
-                **row,
-                rows_per_s=min(row["fps"], (limit or float("inf")) * row["speed"]),
-                shard_uri=uri,
-            )
-            for row in shard.videos.select(names).to_pylist()
-        ]
+        return videos_of(shard, self.shard_uri(shard), self.settings["fps"])
 
     def find(self, names: Sequence[str] | None) -> list[Video]:
-        """The named videos in the tables' order, or with no names, all that did not fail."""
-        videos = self.videos()
-        if not names:
-            return [video for video in videos if video.status != "failed"]
-        index = VideoIndex([video.uri for video in videos], [video.video_id for video in videos])
-        places = set()
-        for name in names:
-            if len(found := index.find(name)) != 1:
-                raise UsageError(f"In {self.folder.uri}, {index.explain(name, found)}.")
-            places.add(found[0])
-        return [videos[n] for n in sorted(places)]
+        return find_videos(self.videos(), names, self.folder.uri)
 
     def people(self, videos: Sequence[Video]) -> Iterator[tuple[Video, Iterator[People]]]:
         """Each video with its rows in stretches. Those in which nobody was seen come too."""

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harbatch import tables
+from harbatch.errors import UsageError
 from harbatch.storage.folder import row_groups
 from harbatch.tracking.people import People
 
@@ -26,6 +27,8 @@ def stretches(
     uri: str, wanted: Collection[str], with_joints: bool = True
 ) -> Iterator[tuple[str, People]]:
     """A shard's rows, video by video in frame order. A long video comes in several stretches."""
+    if not uri:
+        raise UsageError("The keypoints that these labels were made from are needed, but are gone.")
     names = ["video_id", *(field.name for field in dataclasses.fields(People))]
     columns = [name for name in names if with_joints or name != "keypoints"]
     for table in row_groups(uri, columns, holding=wanted):
@@ -66,3 +69,19 @@ def spans_in(
     for video_id, parts in itertools.groupby(found, lambda part: part[0]):
         for index, people in covering((people for _, people in parts), spans_s[video_id]):
             yield video_id, index, people
+
+
+class InOrder:
+    """One video's rows, for times or frames that are asked for in order."""
+
+    def __init__(self, parts: Iterator[People], joints: int) -> None:
+        self._parts, self._held = parts, People.empty(joints)
+
+    def between(self, column: str, low: float, high: float) -> People:
+        """The rows of the last frame whose `frame` or `time_s` is from `low` up to `high`."""
+        while not (len(self._held) and getattr(self._held, column)[-1] >= high):
+            if (part := next(self._parts, None)) is None:
+                break
+            self._held = People.joined([self._held[getattr(self._held, column) >= low], part])
+        found = self._held[slice(*np.searchsorted(getattr(self._held, column), [low, high]))]
+        return found[found.frame == found.frame.max(initial=0)]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harbatch.action.classifier import Classifier
 
 WEIGHTS, SPEC, METRICS = "model.safetensors", "model.json", "metrics.json"
+TRAINED_ON = "trained_on.json"  # the ids and fingerprints of its training videos
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,8 @@ class Ledger:
         self._folder.check_claim()
         schema = tables.VIDEOS.with_metadata({**tables.VIDEOS.metadata, _REPLACES: replaces})
         self._folder.write_table(f"{VIDEOS}/{name}", schema, [videos])
+        for empty in [shard.name for shard in self.shards.values() if not len(shard.videos)]:
+            self._delete(self.shards.pop(empty).name)  # it only stood in for the schema
         self.shards[name] = Shard(name, videos)
         self._index(self.shards[name])
 

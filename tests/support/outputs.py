@@ -19,6 +19,7 @@ from harbatch.storage.sources import video_id
 from harbatch.tracking.people import People
 
 COMMAND = [sys.executable, "-m", "harbatch"]
+ACTIONS = ("squat", "walk", "wave")
 # Facing the camera, one unit tall, with the feet at the origin.
 _LEFT = [(0.02, -0.95), (0.05, -0.93), (0.12, -0.8), (0.16, -0.63), (0.17, -0.47)]
 _LEFT += [(0.07, -0.5), (0.08, -0.27), (0.08, -0.03)]

@@ -16,6 +16,7 @@ class LabelRow:
     box: tuple[float, ...] | None = None  # in shares of the picture, at the middle of the span
     subject: str | None = None
     split: str | None = None
+    is_complete: bool = True  # every event of its video is listed, so the rest is background
     # Public sets list videos that a user may lack, and that are often kept as one excerpt.
     optional: bool = False
     excerpt_s: tuple[float, float] | None = None

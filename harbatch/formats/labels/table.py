@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from harbatch.errors import UsageError
 from harbatch.formats.labels import values
 from harbatch.formats.labels.rows import BadRow, LabelRow
+from harbatch.formats.spreadsheet import from_text
 from harbatch.progress import log
 from harbatch.storage import sheets
 from harbatch.storage.sources import PATH_COLUMNS, is_video_name
@@ -33,6 +34,7 @@ COLUMNS = {
         for word in ("subject", "participant", "actor", "person", "patient")
         for suffix in ("", "_id", "id", "_no", "_number", "_name")
     ),
+    "complete": ("complete",),
     "split": ("split", "subset", "set", "partition"),
 }
 _THOUSANDS = r"[1-9]\d{{0,2}}{}\d{{3}}"
@@ -106,12 +108,13 @@ def _row(where: str, record: dict[str, str], thousands: re.Pattern[str]) -> Labe
     return LabelRow(
         where,
         (record["video"],),
-        record["label"],
+        from_text(record["label"]),
         start_s=values.seconds(times[0]) if times else None,
         end_s=values.seconds(times[1]) if times else None,
         frames=frames,
         track_id=values.whole_number(record["track_id"], "track") if "track_id" in record else None,
         box=values.box([record.get(n, "") for n in _CORNERS]) if "x1" in record else None,
+        is_complete=record.get("complete", "").lower() not in ("no", "false", "0"),
         subject=record.get("subject"),
         split=values.split(record["split"]) if "split" in record else None,
         thousands_s=float(re.sub("[.,]", "", doubtful[0])) if doubtful else None,

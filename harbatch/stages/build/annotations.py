@@ -16,6 +16,7 @@ from harbatch.storage import files
 from harbatch.storage.matching import VideoIndex
 
 FOLDERS = "folders"
+_LEAST_REMAINDER_S = 1.0
 _PROBLEMS_SHOWN = 20
 
 
@@ -30,6 +31,8 @@ class Annotation:
     box: tuple[float, ...] | None = None
     subject: str | None = None
     split: str | None = None
+    is_complete: bool = True
+    source: int = 0  # which --labels it is from
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +54,9 @@ def read_annotations(settings: BuildSettings, videos: Sequence[Video]) -> Labell
     annotations: list[Annotation] = []
     left_out, bad, by_frame = [], [], {}
     claimed: dict[Video, str] = {}
-    for row in (row for source in settings.labels for row in _rows(source, videos)):
+    for source, row in (
+        (n, row) for n, uri in enumerate(settings.labels) for row in _rows(uri, videos)
+    ):
         if isinstance(row, BadRow):
             bad.append(row)
             continue
@@ -69,7 +74,7 @@ def read_annotations(settings: BuildSettings, videos: Sequence[Video]) -> Labell
                     raise ValueError(
                         f"{row.names[0]} and {claimed[video]} both fit only {video.uri}"
                     )
-                annotations.append(_annotation(row, video, settings))
+                annotations.append(replace(_annotation(row, video, settings), source=source))
                 if row.frames and not (row.frames_are_ticks or settings.label_fps):
                     by_frame[len(annotations) - 1] = (row.frames[0], row.frames[1] + 1)
         except ValueError as error:
@@ -98,10 +103,37 @@ def read_annotations(settings: BuildSettings, videos: Sequence[Video]) -> Labell
     distinct: dict[Annotation, Annotation] = {}
     for a in annotations:
         a = replace(a, label=labels[a.label], subject=a.subject and subjects[a.subject])
-        if (first := distinct.setdefault(replace(a, where=""), a)) is not a:
+        if (first := distinct.setdefault(replace(a, where="", source=0), a)) is not a:
             left_out.append(LeftOut(a.where, "it repeats an earlier row", first.where))
     incomplete = {videos[n].video_id for row in bad for name in row.names for n in index.find(name)}
-    return Labelling(list(distinct.values()), left_out, sorted(incomplete))
+    return Labelling(_corrected(list(distinct.values()), left_out), left_out, sorted(incomplete))
+
+
+def _corrected(annotations: list[Annotation], left_out: list[LeftOut]) -> list[Annotation]:
+    """Where a later label file speaks of the same person and time, it replaces an earlier one."""
+    later = defaultdict(list)
+    for annotation in annotations:
+        if annotation.source:
+            later[annotation.video].append(annotation)
+    result = []
+    for annotation in annotations:
+        pieces = [annotation]
+        for other in later.get(annotation.video, ()):
+            tracks = {annotation.track_id, other.track_id}
+            if (
+                other.source > annotation.source
+                and (len(tracks) == 1 or None in tracks)
+                and not (annotation.box and other.box)
+            ):
+                before = [replace(p, end_s=min(p.end_s, other.start_s)) for p in pieces]
+                after = [replace(p, start_s=max(p.start_s, other.end_s)) for p in pieces]
+                pieces = [p for p in before + after if p.start_s < p.end_s]
+        # A sliver beside a correction would be cut as a brief action, with the corrected frames.
+        kept = [p for p in pieces if p == annotation or p.end_s - p.start_s >= _LEAST_REMAINDER_S]
+        if not kept:
+            left_out.append(LeftOut(annotation.where, "a later label file replaces it"))
+        result += kept
+    return result
 
 
 def _rows(source: str, videos: Sequence[Video]) -> Sequence[LabelRow | BadRow]:
@@ -118,7 +150,16 @@ def _annotation(row: LabelRow, video: Video, settings: BuildSettings) -> Annotat
         if not (subject := found and found[min(1, found.re.groups)]):
             raise ValueError(f"--subject-pattern finds no subject in {video.uri}")
     return Annotation(
-        row.where, video, row.label, start_s, end_s, row.track_id, row.box, subject, row.split
+        row.where,
+        video,
+        row.label,
+        start_s,
+        end_s,
+        row.track_id,
+        row.box,
+        subject,
+        row.split,
+        row.is_complete,
     )
 
 

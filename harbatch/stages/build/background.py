@@ -19,8 +19,12 @@ def unlabelled(labelling: Labelling, name: str) -> Iterator[Annotation]:
         by_video[annotation.video].append(annotation)
     for video, events in by_video.items():
         subjects, splits = {a.subject for a in events}, {a.split for a in events} - {None}
-        if video.video_id in incomplete or len(splits) > 1:
-            continue  # it could hold a skipped event, or people of another split
+        if (
+            video.video_id in incomplete
+            or len(splits) > 1
+            or not any(a.is_complete for a in events)
+        ):
+            continue  # it could hold an event that is not listed, or people of another split
         subject, split = (kinds.pop() if len(kinds) == 1 else None for kinds in (subjects, splits))
         margin_s, free_s = MARGIN_S / video.speed, 0.0
         taken = sorted((a.start_s - margin_s, a.end_s + margin_s) for a in events)

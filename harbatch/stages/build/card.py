@@ -14,7 +14,8 @@ from harbatch.storage.folder import Folder
 from harbatch.storage.runs import read_run
 
 CLIPS, CARD_JSON, CARD_TEXT, LEFT_OUT = "clips", "dataset.json", "card.md", "left_out.csv"
-FILES = (CLIPS, CARD_JSON, CARD_TEXT, LEFT_OUT)
+SPLIT_VIDEOS = "videos.json"  # for each split, its videos' ids and fingerprints
+FILES = (SPLIT_VIDEOS, CLIPS, CARD_JSON, CARD_TEXT, LEFT_OUT)
 SPLITS = ("train", "val", "test")
 PEOPLE_MAY_OVERLAP = "The same people may be in several splits, so scores may be too high."
 

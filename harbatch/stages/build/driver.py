@@ -20,7 +20,7 @@ from harbatch.stages.build.annotations import (
     read_annotations,
     sorted_classes,
 )
-from harbatch.stages.build.card import FILES, LEFT_OUT, Card, clip_file
+from harbatch.stages.build.card import FILES, LEFT_OUT, SPLIT_VIDEOS, Card, clip_file
 from harbatch.stages.build.cutting import Block, Cutter, Find, Found, Shape, Write, blocks_of
 from harbatch.stages.extraction import Extraction
 from harbatch.storage.runs import Run, digest, running
@@ -71,7 +71,9 @@ class _Builder:
         self._blocks = [
             b for a in annotations for b in blocks_of(a, shape, settings.people == "all", False)
         ]
-        if settings.background == "yes" or (settings.background == "auto" and len(labels) == 1):
+        # Corrections may name the background, which must not switch it off.
+        actions = [name for name in labels if name_key(name) != background.NAME]
+        if settings.background == "yes" or (settings.background == "auto" and len(actions) == 1):
             name = next((n for n in labels if name_key(n) == background.NAME), background.NAME)
             for annotation in background.unlabelled(labelling, name):
                 self._blocks += blocks_of(annotation, shape, True, True)
@@ -106,6 +108,10 @@ class _Builder:
         )
         listed = ((row.where, row.reason, row.detail) for row in self._left_out)
         folder.write_bytes(LEFT_OUT, csv_bytes([("where", "reason", "detail"), *listed]))
+        videos: dict[str, set[str]] = defaultdict(set)
+        for annotation, split in zip(kept, split_of[used], strict=True):
+            videos[split] |= {annotation.video.video_id, annotation.video.fingerprint}
+        folder.write_json(SPLIT_VIDEOS, {split: sorted(names) for split, names in videos.items()})
         card.write(folder)
         self._run.record["counts"] = {"clips": len(clips), "classes": len(classes)}
         return card

@@ -1,5 +1,6 @@
 """Labels keypoints shard by shard, extracting them first if it is given videos."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -15,24 +16,26 @@ from harbatch.settings import ExtractSettings, LabelSettings, Reading
 from harbatch.skeleton import Skeleton
 from harbatch.stages.extract.driver import extract
 from harbatch.stages.extraction import Extraction, Video
+from harbatch.stages.label import decoding
 from harbatch.stages.outputs import EXTRACT, SEGMENTS, WINDOWS
-from harbatch.stages.stored_model import WEIGHTS, StoredModel
+from harbatch.stages.stored_model import TRAINED_ON, WEIGHTS, StoredModel
 from harbatch.stages.summary import VideoSummary, summarise
 from harbatch.storage import forgotten
-from harbatch.storage.folder import Folder, open_parquet
+from harbatch.storage.folder import Folder, open_parquet, row_groups
 from harbatch.storage.ledger import VIDEOS, Ledger, all_videos, is_in
 from harbatch.storage.runs import digest, find_run, running
 
-RAY_ABOVE_ROWS = 2_000_000  # below this, starting Ray takes longer than it saves
+RAY_ABOVE_ROWS = 1_500_000  # below this, starting Ray takes longer than it saves
 
 
 def label(settings: LabelSettings) -> VideoSummary:
     check_device(settings)
     model = StoredModel.read(settings.model)
+    limits = decoding.thresholds(model.spec, settings.threshold or [])
     given = [uri for uri in settings.sources if _is_extraction(uri)]
     if given and len(settings.sources) > 1:
         raise UsageError(f"{given[0]} is an output of `extract`, so it must be the only source.")
-    writes = (SEGMENTS, WINDOWS, VIDEOS, forgotten.NAME)
+    writes = (SEGMENTS, WINDOWS, VIDEOS, TRAINED_ON, forgotten.NAME)
     with running(settings.out, "label", settings, {}, writes) as run:
         folder, inputs = run.folder, digest([model.spec, model.sha256])
         extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
@@ -48,11 +51,32 @@ def label(settings: LabelSettings) -> VideoSummary:
         if run.earlier.get("inputs") != inputs:
             ledger.clear()  # another model's labels
         tasks = _plan(extraction, ledger, folder)
-        if tasks or not run.is_up_to_date(inputs):
+        is_decoded = run.earlier.get("decoded_with") == limits
+        source = extraction.folder.uri if given else None
+        is_same = is_decoded and run.is_up_to_date(inputs) and run.earlier["keypoints"] == source
+        if tasks or not is_same:
             run.begin(
-                inputs=inputs, weights={WEIGHTS: model.sha256}, keypoints=extraction.folder.uri
+                inputs=inputs,
+                weights={WEIGHTS: model.sha256},
+                keypoints=source,
+                thresholds=limits,
+                decoded_with=limits if is_decoded else None,
             )
-            run.record["used"] = _work(settings, model, extraction, ledger, tasks)
+            folder.write_json(TRAINED_ON, Folder(settings.model).read_json(TRAINED_ON) or [])
+            if not is_decoded:
+                for shard in list(ledger.shards.values()):
+                    stored = row_groups(folder / f"{WINDOWS}/{shard.name}")
+                    _commit(
+                        ledger,
+                        shard.videos,
+                        pa.concat_tables([schemas[WINDOWS].empty_table(), *stored]),
+                        limits,
+                    )
+                run.save(decoded_with=limits)
+            used = _work(
+                settings, model, extraction, partial(_commit, ledger, limits=limits), tasks
+            )
+            run.record["used"] = used or run.earlier.get("used", [])
 
         summary = summarise(folder.uri, ledger.videos)
         summary.counts["segments"] = 0
@@ -115,6 +139,11 @@ def _plan(extraction: Extraction, ledger: Ledger, folder: Folder) -> list[list[V
     return [task for task in tasks if task]
 
 
+def _commit(ledger: Ledger, videos: pa.Table, windows: pa.Table, limits: dict[str, float]) -> None:
+    rows = {SEGMENTS: [decoding.to_segments(windows, videos, limits)], WINDOWS: [windows]}
+    ledger.commit(videos["video_id"].to_pylist(), rows, lambda: videos)
+
+
 def _make_worker(model: StoredModel, skeleton: Skeleton, device: str, threads: int) -> Worker:
     from harbatch.stages.label.worker import Labeller  # only workers need torch
 
@@ -125,7 +154,7 @@ def _work(
     settings: LabelSettings,
     model: StoredModel,
     extraction: Extraction,
-    ledger: Ledger,
+    commit: Callable[[pa.Table, pa.Table], None],
     tasks: list[list[Video]],
 ) -> list[dict[str, str]]:
     if not tasks:
@@ -144,8 +173,7 @@ def _work(
     shards = {extraction.shard_uri(shard): shard for shard in extraction.shards}
     make = partial(_make_worker, model, extraction.skeleton)
     with open_pool(settings, can_use_gpu=True) as pool, progress.bar("label") as show:
-        for done, (uri, segments, windows) in enumerate(pool.finish(make, tasks), 1):
-            listed = partial(shards[uri].videos.filter, is_in(shards[uri].videos, ids[uri]))
-            ledger.commit(ids[uri], {SEGMENTS: [segments], WINDOWS: [windows]}, listed)
+        for done, (uri, windows) in enumerate(pool.finish(make, tasks), 1):
+            commit(shards[uri].videos.filter(is_in(shards[uri].videos, ids[uri])), windows)
             show(min(1, done / len(tasks)), f"{done:,} of {len(tasks):,} shards")
     return [{"device": pool.device, "precision": "fp32"}]

@@ -1,9 +1,8 @@
-"""Labels the videos of one keypoint shard."""
+"""Scores the windows of one keypoint shard's videos."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,138 +10,82 @@ import torch
 
 from harbatch import tables
 from harbatch.action import clips, segments
-from harbatch.skeleton import SKELETONS, Skeleton, convert
+from harbatch.skeleton import COCO17, SKELETONS, Skeleton, convert
 from harbatch.stages import keypoints
 from harbatch.stages.extraction import Video
 from harbatch.stages.stored_model import StoredModel
 from harbatch.tracking.people import People
 
 WINDOWS_OVER_A_STEP = 6
-_WINDOWS_AT_ONCE = 4096
-
-
-@dataclass
-class _Stretch:
-    """An unbroken part of one track, and its windows."""
-
-    video: Video
-    track: People
-    step_s: float
-    starts: np.ndarray
-    length: int  # of each window, before padding
+BLOCK_STEPS = 6000  # a long video is handled a few minutes at a time, to keep memory flat
+_WINDOWS_AT_ONCE = 2048
 
 
 class Labeller:
     def __init__(self, stored: StoredModel, skeleton: Skeleton, device: str, threads: int) -> None:
         torch.set_num_threads(threads)
-        self._model, self._skeleton = stored.load(device), skeleton
-        self._spec = self._model.spec
-        self._window_schema = tables.windows(self._spec.classes)
+        self._model, self._skeleton, self._spec = stored.load(device), skeleton, stored.spec
+        self._schema = tables.windows(self._spec.classes)
 
-    def __call__(self, videos: Sequence[Video]) -> Iterator[tuple[str, pa.Table, pa.Table]]:
-        """Yields the shard's address, its segments and its windows."""
-        segment_rows: list[dict] = []
-        windows = [self._window_schema.empty_table()]
-        for batch in _batched(self._stretches(videos)):
-            columns = defaultdict(list)
-            for stretch, scores in zip(batch, self._score(batch), strict=True):
-                segment_rows += self._segments(stretch, scores)
-                columns["video_id"].append(np.full(len(scores), stretch.video.video_id, object))
-                columns["track_id"].append(np.full(len(scores), stretch.track.track_id[0]))
-                columns["start_s"].append((stretch.starts * stretch.step_s).round(6))
-                columns["end_s"].append(
-                    ((stretch.starts + stretch.length) * stretch.step_s).round(6)
-                )
-                columns["probabilities"].append(scores)
-            joined = {name: np.concatenate(parts) for name, parts in columns.items()}
-            windows.append(tables.from_columns(self._window_schema, joined))
-        yield (
-            videos[0].shard_uri,
-            pa.Table.from_pylist(segment_rows, tables.SEGMENTS),
-            pa.concat_tables(windows),
-        )
+    def __call__(self, videos: Sequence[Video]) -> Iterator[tuple[str, pa.Table]]:
+        """Yields the shard's address and its windows. Many tracks and videos share a model call."""
+        scored, waiting, count = [self._schema.empty_table()], [], 0
+        for columns in self._windows(videos):
+            waiting.append(columns)
+            if (count := count + len(columns["clips"])) >= _WINDOWS_AT_ONCE:
+                scored.append(self._score(waiting))
+                waiting, count = [], 0
+        table = pa.concat_tables([*scored, self._score(waiting)] if waiting else scored)
+        order = [(name, "ascending") for name in ("video_id", "track_id", "start_s")]
+        yield videos[0].shard_uri, table.sort_by(order)
 
-    def _stretches(self, videos: Sequence[Video]) -> Iterator[_Stretch]:
-        by_id, size = {video.video_id: video for video in videos}, self._spec.length
-        stride = max(1, size // WINDOWS_OVER_A_STEP)
-        found = keypoints.stretches(videos[0].shard_uri, by_id)
-        for video_id, parts in itertools.groupby(found, lambda part: part[0]):
-            video = by_id[video_id]
+    def _windows(self, videos: Sequence[Video]) -> Iterator[dict[str, np.ndarray]]:
+        by_id, spans_s = {video.video_id: video for video in videos}, defaultdict(list)
+        for video in videos:
             step_s = 1 / (self._spec.fps * video.speed)
-            max_gap_s = clips.max_gap_s(video.speed, video.rows_per_s)
-            for track in People.joined([people for _, people in parts]).by_track().values():
-                for first, end in clips.unbroken(track.time_s, step_s, max_gap_s).tolist():
-                    starts = segments.window_starts(first, end, size, stride)
-                    rows = np.searchsorted(
-                        track.time_s,
-                        [first * step_s - max_gap_s / 2, (end - 1) * step_s + max_gap_s / 2],
-                    )
-                    yield _Stretch(
-                        video, track[slice(*rows)], step_s, starts, min(size, end - first)
-                    )
-
-    def _score(self, batch: Sequence[_Stretch]) -> list[np.ndarray]:
-        """Probabilities for each stretch. Windows of many short stretches share a model call."""
-        scores, waiting = [], []
-        for stretch in batch:
-            track = stretch.track
-            for offset in range(0, len(stretch.starts), _WINDOWS_AT_ONCE):
-                starts = stretch.starts[offset : offset + _WINDOWS_AT_ONCE]
-                lengths = np.full(len(starts), stretch.length)
-                waiting.append(
-                    clips.cut(
-                        track.time_s,
-                        track.keypoints,
-                        starts,
-                        lengths,
-                        self._spec.length,
-                        stretch.step_s,
-                    )
+            margin_s = 2 * self._spec.length * step_s + clips.max_gap_s(
+                video.speed, video.rows_per_s
+            )
+            for first_s in np.arange(0, video.duration_s, BLOCK_STEPS * step_s):
+                spans_s[video.video_id].append(
+                    (first_s - margin_s, first_s + BLOCK_STEPS * step_s + margin_s)
                 )
-                if len(starts) == _WINDOWS_AT_ONCE or stretch is batch[-1]:
-                    joints = convert(
-                        np.concatenate(waiting), self._skeleton, SKELETONS[self._spec.skeleton]
-                    )
-                    scores.append(self._model.probabilities(joints))
-                    waiting = []
-        return np.split(np.concatenate(scores), np.cumsum([len(s.starts) for s in batch])[:-1])
+        for video_id, block, people in keypoints.spans_in(videos[0].shard_uri, spans_s):
+            for track in people.by_track().values():
+                yield from self._cut(by_id[video_id], track, block)
 
-    def _segments(self, stretch: _Stretch, scores: np.ndarray) -> Iterator[dict]:
-        track, video = stretch.track, stretch.video
-        per_step = segments.step_probabilities(stretch.starts, stretch.length, scores)
-        decoded = segments.decode(per_step, self._spec.length)
-        # Each boundary goes to the row nearest to it, so that frames and times agree.
-        changes_s = (
-            stretch.starts[0] + np.array([first for first, _, _ in decoded[1:]])
-        ) * stretch.step_s
-        rows = [
-            0,
-            *np.searchsorted(track.time_s, changes_s - 0.5 / video.rows_per_s).tolist(),
-            len(track),
-        ]
-        last_end_s = min(track.time_s[-1] + 1 / video.rows_per_s, video.duration_s)
-        for (first, end, label), row, next_row in zip(decoded, rows, rows[1:], strict=False):
-            if row < next_row:
-                is_last = next_row == len(track)
+    def _cut(self, video: Video, track: People, block: int) -> Iterator[dict[str, np.ndarray]]:
+        size, step_s = self._spec.length, 1 / (self._spec.fps * video.speed)
+        max_gap_s = clips.max_gap_s(video.speed, video.rows_per_s)
+        for first, end in clips.unbroken(track.time_s, step_s, max_gap_s).tolist():
+            starts = segments.window_starts(first, end, size, max(1, size // WINDOWS_OVER_A_STEP))
+            if len(starts := starts[starts // BLOCK_STEPS == block]):
+                lengths = np.full(len(starts), min(size, end - first))
+                steps = np.column_stack([starts, starts + lengths - 1])
+                frames = (
+                    np.interp(steps * step_s, track.time_s, track.frame).round().astype(np.int32)
+                )
                 yield {
-                    "video_id": video.video_id,
-                    "uri": video.uri,
-                    "track_id": track.track_id[0],
-                    "label": self._spec.classes[label],
-                    "confidence": per_step[first:end, label].mean(),
-                    "start_s": track.time_s[row],
-                    "end_s": round(last_end_s, 6) if is_last else track.time_s[next_row],
-                    "start_frame": track.frame[row],
-                    "end_frame": track.frame[-1] if is_last else track.frame[next_row] - 1,
+                    "video_id": np.full(len(starts), video.video_id, object),
+                    "track_id": np.full(len(starts), track.track_id[0]),
+                    "start_s": (starts * step_s).round(6),
+                    "end_s": ((starts + lengths) * step_s).round(6),
+                    "start_frame": frames[:, 0],
+                    "end_frame": frames[:, 1],
+                    "lengths": lengths,
+                    "clips": clips.cut(
+                        track.time_s, track.keypoints, starts, lengths, size, step_s
+                    ),
                 }
 
-
-def _batched(stretches: Iterator[_Stretch]) -> Iterator[list[_Stretch]]:
-    batch, windows = [], 0
-    for stretch in stretches:
-        batch.append(stretch)
-        if (windows := windows + len(stretch.starts)) >= _WINDOWS_AT_ONCE:
-            yield batch
-            batch, windows = [], 0
-    if batch:
-        yield batch
+    def _score(self, parts: list[dict[str, np.ndarray]]) -> pa.Table:
+        columns: dict[str, Any] = {
+            name: np.concatenate([p[name] for p in parts]) for name in parts[0]
+        }
+        joints, body = columns["clips"], self._skeleton.indices(*COCO17.joints)
+        columns["visible"] = (joints[..., 2] > 0).sum(1)[:, body].mean(1) / columns["lengths"]
+        joints = convert(joints, self._skeleton, SKELETONS[self._spec.skeleton])
+        columns["probabilities"], columns["novelty"] = self._model.judge(joints)
+        # Part of a movement is unlike the whole of it, so a short track gets the benefit of doubt.
+        columns["novelty"] = columns["novelty"] * columns["lengths"] / self._spec.length
+        return tables.from_columns(self._schema, columns)

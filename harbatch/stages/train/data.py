@@ -29,7 +29,9 @@ def load(trial: Trial, device: str) -> TrainingData:
     data, settings = trial.data, trial.settings
     shares = math.ceil(data.size("train") / (settings.memory * 2**30 / _COPIES))
     if trial.fold is None and settings.recipe == "auto":
-        validation = data.read(["val"], _spread(data.groups(), data.count("val")))
+        validation = data.read(
+            ["val"], _spread(list(data.groups(("split", ["val"]))), data.count("val"))
+        )
         if shares > 1:
             return TrainingData(
                 _Shares(data, shares, settings.seed, device), data.class_counts("train"), validation
@@ -83,7 +85,7 @@ class _Shares:
 
     def __init__(self, data: Datasets, shares: int, seed: int, device: str) -> None:
         self._data, self._seed, self._device = data, seed, device
-        self._groups = data.groups("train")
+        self._groups = list(data.groups(("split", ["train"])))
         self._shares = min(shares, len(self._groups))
         self._reader = ThreadPoolExecutor(1)
         self._loaded: dict[int, Future[Clips]] = {}

@@ -13,8 +13,8 @@ from harbatch.cluster.events import Worker
 from harbatch.cluster.pool import Pool, check_device, open_pool
 from harbatch.errors import UsageError
 from harbatch.settings import Compute, TrainSettings
-from harbatch.stages.build.card import PEOPLE_MAY_OVERLAP
-from harbatch.stages.stored_model import METRICS, SPEC, WEIGHTS, keep_aside
+from harbatch.stages.build.card import PEOPLE_MAY_OVERLAP, SPLIT_VIDEOS
+from harbatch.stages.stored_model import METRICS, SPEC, TRAINED_ON, WEIGHTS, keep_aside
 from harbatch.stages.train import planning, scoring
 from harbatch.stages.train.trials import Stepped, Trained, Trial
 from harbatch.storage import files
@@ -23,7 +23,16 @@ from harbatch.storage.runs import digest, running
 
 CURVES, EVENTS = "curves.png", "tensorboard/events.out.tfevents.harbatch"
 CHECKPOINTS = f"{WORK}/checkpoints"
-_FILES = (WEIGHTS, SPEC, METRICS, scoring.PREDICTIONS, scoring.CONFUSION, CURVES, EVENTS)
+_FILES = (
+    WEIGHTS,
+    SPEC,
+    METRICS,
+    TRAINED_ON,
+    scoring.PREDICTIONS,
+    scoring.CONFUSION,
+    CURVES,
+    EVENTS,
+)
 _NOT_FIXED = {"datasets", "out", "from_", *Compute.model_fields}
 
 
@@ -93,6 +102,8 @@ def train(settings: TrainSettings) -> TrainSummary:
             metrics["folds"] = spread(
                 [r.metrics["test"]["accuracy"] for r in results[settings.seeds :]]
             )
+        folder.write_json(TRAINED_ON, _training_videos(main))
+        run.record["datasets"] = [card.out for card in main.data.cards]
         _store(folder, first, metrics, split)
         run.record["used"] = [{"device": pool.device, "precision": "fp32", "workers": pool.size}]
         run.record["weights"] = {WEIGHTS: first.model.sha256}
@@ -103,6 +114,18 @@ def train(settings: TrainSettings) -> TrainSummary:
 def spread(accuracies: list[float]) -> dict[str, Any]:
     deviation = statistics.stdev(accuracies) if len(accuracies) > 1 else 0.0
     return {"accuracy": accuracies, "mean": statistics.mean(accuracies), "deviation": deviation}
+
+
+def _training_videos(trial: Trial) -> list[str]:
+    base, splits = (
+        trial.settings.from_,
+        ("train", "val") if trial.settings.recipe == "paper" else ("train",),
+    )
+    names = set((base and Folder(base).read_json(TRAINED_ON)) or [])
+    for card in trial.data.cards:
+        by_split = Folder(card.out).read_json(SPLIT_VIDEOS) or {}
+        names.update(name for split in splits for name in by_split.get(split, []))
+    return sorted(names)
 
 
 def _store(folder: Folder, trained: Trained, metrics: dict[str, Any], split: str) -> None:

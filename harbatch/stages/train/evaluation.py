@@ -46,7 +46,7 @@ class Evaluation:
 
 
 def evaluate(settings: EvalSettings) -> Evaluation:
-    stored, data = StoredModel.read(settings.model), Datasets.open([settings.dataset])
+    stored, data = StoredModel.read(settings.path), Datasets.open([settings.dataset or ""])
     data.check_fits(stored.spec)
     data = replace(data, skeleton=SKELETONS[stored.spec.skeleton]).named_like(stored.spec.classes)
     scores, predictions = scoring.score(stored.load("cpu"), data.stream(settings.split))

@@ -24,7 +24,7 @@ def score(
 
     names, found = np.array(model.spec.classes, object), [tables.PREDICTIONS.empty_table()]
     for clips in filter(len, parts):
-        chances = model.probabilities(clips.keypoints)
+        chances, _ = model.judge(clips.keypoints)
         columns = {"sample_id": clips.sample_id, "label": clips.label}
         columns |= {"predicted": names[chances.argmax(1)], "confidence": chances.max(1)}
         found.append(tables.from_columns(tables.PREDICTIONS, columns))

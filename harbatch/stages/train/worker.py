@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import safetensors.torch
 import torch
 
-from harbatch.action import metrics
+from harbatch.action.calibration import calibrate
 from harbatch.action.classifier import Classifier
 from harbatch.action.recipes import Auto, Paper, Recipe
 from harbatch.action.spec import SIZES
@@ -32,11 +32,13 @@ class TrialWorker:
         trainer, loaded = self.prepare(trial)
         yield from self.train(trial, trainer)
         model = trainer.model
-        if trial.settings.recipe == "auto" and len(loaded.validation):
-            logits = model.logits(loaded.validation.keypoints).numpy()
-            model.spec = replace(
-                model.spec, temperature=metrics.temperature(logits, loaded.validation.label_id)
-            )
+        last = trainer.recipe.steps
+        calibrate(
+            model,
+            loaded.clips_at(last, last),
+            loaded.validation.keypoints,
+            loaded.validation.label_id,
+        )
 
         results: dict = {"steps": trainer.recipe.steps, "batch": trainer.recipe.batch}
         # The paper validates on some of the training clips, and trains on the `val` split.

@@ -14,7 +14,10 @@ from harbatch.tracking.people import People
 from harbatch.video.frame import Frame
 
 MAX_SIDE_PX = 1280
-_TICKS_PER_S = 1000
+MARK = b"Drawn by harbatch"
+_TICKS_PER_S = 90_000
+_SLACK_S = 0.02  # segments follow the model's frame rate, and not the video's
+_FONT = (cv2.FONT_HERSHEY_SIMPLEX, 0.55)
 _GOLDEN = 0.618034  # steps of hue that keep neighbouring ids far apart
 
 
@@ -35,50 +38,39 @@ def draw(frame: Frame, people: People, skeleton: Skeleton, captions: Sequence[st
             image, list(lines.round().astype(np.int32)), False, colour(track_id), 2, cv2.LINE_AA
         )
     for track_id, box, caption in zip(people.track_id.tolist(), people.box, captions, strict=True):
-        (text_width, text_height), _ = cv2.getTextSize(caption, cv2.FONT_HERSHEY_SIMPLEX, 0.55, 1)
+        (text_width, text_height), _ = cv2.getTextSize(caption, *_FONT, 1)
         x = int(max(0, min(box[0] * scale, width - text_width - 6)))
         y = int(max(box[1] * scale, text_height + 8))
         cv2.rectangle(
             image, (x, y - text_height - 8), (x + text_width + 6, y), colour(track_id), -1
         )
-        cv2.putText(
-            image,
-            caption,
-            (x + 3, y - 5),
-            cv2.FONT_HERSHEY_SIMPLEX,
-            0.55,
-            (0, 0, 0),
-            1,
-            cv2.LINE_AA,
-        )
+        cv2.putText(image, caption, (x + 3, y - 5), *_FONT, (0, 0, 0), 1, cv2.LINE_AA)
     return image
 
 
 def write_overlay(
     file: IO[bytes],
-    frames: Iterable[Frame],
-    people: People,
+    shown: Iterable[tuple[Frame, People]],
     skeleton: Skeleton,
-    segments: Sequence[dict[str, Any]] = (),
+    segments: Sequence[dict[str, Any]],
 ) -> None:
-    """`people` are in frame order, and `segments` are rows of that table, all of one video."""
+    """`segments` are rows of that table, of this one video."""
+    coming, now, origin_s = sorted(segments, key=lambda s: -s["start_s"]), {}, None
     with av.open(file, "w", format="mp4") as container:
+        container.metadata["comment"] = MARK.decode()
         stream = container.add_stream("libx264", options={"crf": "23", "preset": "veryfast"})
         codec = stream.codec_context
         codec.pix_fmt, codec.time_base = "yuv420p", Fraction(1, _TICKS_PER_S)
-        for frame in frames:
-            there = people[slice(*np.searchsorted(people.frame, [frame.index, frame.index + 1]))]
-            now = {
-                s["track_id"]: s
-                for s in segments
-                if s["start_frame"] <= frame.index <= s["end_frame"]
-            }
-            captions = [
-                f"{n} {now[n]['label']}" if n in now else str(n) for n in there.track_id.tolist()
-            ]
-            picture = av.VideoFrame.from_ndarray(draw(frame, there, skeleton, captions), "rgb24")
-            if not codec.is_open:
-                codec.width, codec.height = picture.width, picture.height
-            picture.pts, picture.time_base = round(frame.time_s * _TICKS_PER_S), codec.time_base
+        for frame, people in shown:
+            while coming and coming[-1]["start_s"] <= frame.time_s + _SLACK_S:
+                now[coming[-1]["track_id"]] = coming[-1]
+                coming.pop()
+            labels = {n: s["label"] for n, s in now.items() if frame.time_s < s["end_s"] + _SLACK_S}
+            captions = [f"{n} {labels.get(n, '')}".strip() for n in people.track_id.tolist()]
+            picture = av.VideoFrame.from_ndarray(draw(frame, people, skeleton, captions), "rgb24")
+            if origin_s is None:
+                origin_s, codec.width, codec.height = frame.time_s, picture.width, picture.height
+            picture.pts = round((frame.time_s - origin_s) * _TICKS_PER_S)
+            picture.time_base = codec.time_base
             container.mux(stream.encode(picture))
         container.mux(stream.encode(None))
