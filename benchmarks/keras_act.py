@@ -1,8 +1,9 @@
 """AcT-micro in Keras, as the paper describes it. Prints the clips a second that it trains on.
 
-It needs only TensorFlow, so it can run in an environment of its own.
+It needs only TensorFlow, so it can run in an environment of its own. `predict` times inference.
 """
 
+import sys
 import time
 
 import keras
@@ -57,9 +58,12 @@ def main() -> None:
     )
     network, loss = model(), keras.losses.CategoricalCrossentropy(True, label_smoothing=0.1)
     network.compile(keras.optimizers.AdamW(1e-3), loss, metrics=["accuracy"])
-    network.fit(data.take(3), verbose=0)
+    run = network.fit
+    if sys.argv[1:] == ["predict"]:
+        run, data = network.predict, tf.data.Dataset.from_tensor_slices(x).batch(BATCH)
+    run(data.take(3), verbose=0)
     started = time.perf_counter()
-    network.fit(data, verbose=0)
+    run(data, verbose=0)
     print(len(x) / (time.perf_counter() - started))
 
 
