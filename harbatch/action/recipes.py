@@ -17,7 +17,7 @@ class Recipe(Protocol):
     batch: int
     steps: int
     check_every: int  # steps between validations
-    keeps_best: bool  # or else the last weights
+    keeps_best: bool  # or else the average of the weights over the second half
 
     def rate(self, step: int) -> float: ...
 
@@ -45,7 +45,7 @@ class Auto(Recipe):
         self.steps = (
             self.epochs * epoch
             if self.epochs
-            else round(max(400, 90 * math.sqrt(clips), 5 * epoch))
+            else round(max(600, 150 * math.sqrt(clips), 5 * epoch))
         )
         self.check_every, self.keeps_best = math.ceil(self.steps / 20), False
 

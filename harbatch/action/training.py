@@ -21,6 +21,7 @@ from harbatch.action.recipes import Recipe
 from harbatch.errors import HarbatchError
 
 LABEL_SMOOTHING = 0.1
+_AVERAGE_EVERY = 10
 _CPU_CLIPS_AT_ONCE = 64  # for each thread: a larger batch is quicker in parts that stay in cache
 
 
@@ -37,7 +38,7 @@ class Trainer:
         self.model, self.recipe, self._clips_at = model, recipe, clips_at
         self._validation, self._seed = validation, seed
         self._optimiser = torch.optim.AdamW(model.parameters(), eps=1e-7, fused=True)
-        self._best: dict[str, Tensor] = {}
+        self._kept: dict[str, Tensor] = {}
         self.history: list[dict[str, float]] = []
         is_shared = distributed.is_available() and distributed.is_initialized()
         self._rank, self._workers = (
@@ -57,12 +58,13 @@ class Trainer:
         totals: Any = 0
         for step in range(self.step + 1, self.recipe.steps + 1):
             totals = totals + self.train_step(step)
+            self._average(step)
             if step % self.recipe.check_every == 0 or step == self.recipe.steps:
                 self._validate(step, totals)
                 totals = 0
             yield step
-        if self._best:
-            self.model.load_state_dict(self._best)
+        if self._kept:
+            self.model.load_state_dict(self._kept, strict=False)
 
     def train_step(self, step: int) -> Tensor:
         """Returns this worker's summed loss, its right answers and its clips."""
@@ -103,6 +105,12 @@ class Trainer:
         self._optimiser.step()
         return totals
 
+    def _average(self, step: int) -> None:
+        count, since = divmod(step - self.recipe.steps // 2, _AVERAGE_EVERY)
+        if not self.recipe.keeps_best and count > 0 and not since:
+            for name, value in self.model.network.state_dict(prefix="network.").items():
+                self._kept[name] = self._kept.get(name, value).lerp(value, 1 / count)
+
     def _validate(self, step: int, totals: Tensor) -> None:
         if self._workers > 1:
             distributed.all_reduce(totals)
@@ -123,12 +131,12 @@ class Trainer:
             if self.recipe.keeps_best and all(
                 point["val_accuracy"] > p["val_accuracy"] for p in self.history
             ):
-                self._best = copy.deepcopy(self.model.state_dict())
+                self._kept = copy.deepcopy(self.model.state_dict())
         self.history.append(point)
 
     def state(self) -> dict[str, Tensor]:
         """All that resuming needs, as plain tensors. Take it when `step` is the latest step."""
-        groups = {"model": self.model.state_dict(), "best": self._best}
+        groups = {"model": self.model.state_dict(), "kept": self._kept}
         groups |= {str(n): moments for n, moments in self._optimiser.state_dict()["state"].items()}
         groups["history"] = {
             name: torch.tensor([point[name] for point in self.history], dtype=torch.float64)
@@ -141,12 +149,12 @@ class Trainer:
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        groups: dict[str, dict[str, Tensor]] = {"best": {}}
+        groups: dict[str, dict[str, Tensor]] = {"kept": {}}
         for key, value in state.items():
             group, name = key.split("/")
             groups.setdefault(group, {})[name] = value
         self.model.load_state_dict(groups.pop("model"))
-        self._best, columns = groups.pop("best"), dict(sorted(groups.pop("history").items()))
+        self._kept, columns = groups.pop("kept"), dict(sorted(groups.pop("history").items()))
         self.history = [
             dict(zip(columns, row, strict=True))
             for row in torch.stack([*columns.values()], 1).tolist()
