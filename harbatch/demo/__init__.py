@@ -20,27 +20,30 @@ def run_demo(out: str, say: Callable[[object], None]) -> None:
 
     folder = Folder(out)
     earlier = find_run(Folder(folder / "extract"))
-    if not earlier and next(
-        files.walk(folder.uri, lambda name: name.endswith((".csv", ".mp4"))), None
-    ):
+    is_foreign = not files.stat(folder / f"videos/{PARK.name}") and next(
+        files.walk(folder.uri), None
+    )
+    if is_foreign:
         raise UsageError(
             f"{folder.uri} holds files that the demo did not write. Choose another --out."
         )
     pack = earlier["fixed"]["models"] if earlier else _pack(say)
     say("Fetching the footage...")
-    videos = downloads.fetch(PARK, *LAB)
+    for path in downloads.fetch(PARK, *LAB):
+        if not files.stat(folder / f"videos/{path.name}"):
+            folder.write_bytes(f"videos/{path.name}", path.read_bytes())
     keypoints, dataset, model, labels = (
         folder / name for name in ("extract", "build", "train", "label")
     )
     with session.connected(None, cores()):  # one Ray for all four stages
         say("\n1/4 extract: videos to keypoints")
-        say(api.extract(videos, keypoints, models=pack))
+        say(api.extract(folder / "videos", keypoints, models=pack))
         say("\n2/4 build: keypoints and labels to clips")
         if not files.stat(folder / "labels.csv"):
             folder.write_bytes("labels.csv", Path(__file__).with_name("labels.csv").read_bytes())
         say(api.build(keypoints, folder / "labels.csv", dataset, val=0, stride=5, workers=1))
         say("\n3/4 train: clips to a model")
-        say(api.train(dataset, model, workers=1))
+        say(api.train(dataset, model, epochs=200, workers=1))
         say("\n4/4 label: keypoints and the model to segments")
         say(api.label(keypoints, model, labels, workers=1))
     overlay = api.render(labels, PARK.name, folder / "overlay.mp4")

@@ -39,7 +39,7 @@ def sections(uri: str) -> list[Section]:
         (
             row["label"],
             [row["seconds_sum"]],
-            f"{clock(row['seconds_sum'])} in {row['seconds_count']:,}",
+            f"{clock(row['seconds_sum'])} ({row['seconds_count']:,})",
         )
         for row in sorted(totals, key=lambda row: -row["seconds_sum"])
     ]
@@ -53,7 +53,7 @@ def sections(uri: str) -> list[Section]:
     }
     return [
         parts.figures(values, ["This run is not finished."] * (labels.run["state"] != "finished")),
-        parts.bars("Time and segments by class", time) | {"classes": classes},
+        parts.bars("Time by class (and segments)", time) | {"classes": classes},
         _timelines(videos, segments, classes),
         _review(labels, segments, classes),
         *of_extraction.failures(uri, videos),

@@ -57,7 +57,8 @@ function review({ items, classes }) {
     Object.assign(canvas, { clip: item, chosen: track });
     paint(canvas, 0);
     const reviewed = answers.filter((each) => each.done).length;
-    const said = `${at + 1} of ${items.length}: ${item.label}, ${Math.round(item.confidence * 100)}% sure`;
+    const sure = item.label === "unknown" ? "" : `, ${Math.round(item.confidence * 100)}% sure`;
+    const said = `${at + 1} of ${items.length}: ${item.label}${sure}`;
     const choices = classes.map((name, n) =>
       button(n < 9 ? `${n + 1}  ${name}` : name, () => answer({ label: name }), name === label),
     );

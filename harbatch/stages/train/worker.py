@@ -21,6 +21,7 @@ from harbatch.storage.folder import Folder
 
 CHECKPOINT_INTERVAL_S = 10.0
 REPORT_INTERVAL_S = 0.5
+_CLIPS_FOR_A_THREAD = 32
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,6 @@ class TrialWorker:
 
     def prepare(self, trial: Trial) -> tuple[Trainer, data.TrainingData]:
         settings = trial.settings
-        torch.set_num_threads(self.threads)
         torch.manual_seed(settings.seed)
         model, loaded = Classifier(trial.spec), data.load(trial, self.device)
         if settings.recipe == "paper":
@@ -68,6 +68,8 @@ class TrialWorker:
             recipe = Paper(
                 int(loaded.class_counts.sum()), SIZES[trial.spec.size].width, settings.epochs
             )
+        # A small batch gains nothing from more threads, and on a busy machine it loses much.
+        torch.set_num_threads(max(1, min(self.threads, recipe.batch // _CLIPS_FOR_A_THREAD)))
         validation = (loaded.validation.keypoints, loaded.validation.label_id)
         trainer = Trainer(
             model.to(self.device),
