@@ -343,3 +343,12 @@ def test_corrections_replace_earlier_labels_and_give_no_background(tmp_path):
     assert sorted(clips.start_s[clips.label == "fall"]) == [0, 2, 3, 6, 7]
     assert {4, 5, 10} <= set(clips.start_s[clips.label == "background"])
     assert len(set(clips.video_id[clips.label == "background"])) == 1
+
+
+def test_a_correction_keeps_its_split_and_spares_other_people(tmp_path):
+    extraction(tmp_path / "keypoints", {"/v.mp4": [person(), person(track=1, x=800, height=40)]})
+    (tmp_path / "first.csv").write_text("video,label,subject,split\nv,fall,p,test\n")
+    (tmp_path / "more.csv").write_text("video,label,track_id\nv,stand,1\n")
+    labels = [tmp_path / "first.csv", tmp_path / "more.csv"]
+    card = harbatch.build(tmp_path / "keypoints", labels, tmp_path / "set")
+    assert card.by_class == {"fall": {"test": 4}, "stand": {"test": 4}}

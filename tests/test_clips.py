@@ -82,6 +82,8 @@ def test_doubt_makes_a_segment_unknown_unless_it_is_brief():
 
     assert labels(np.isin(np.arange(60), range(38, 43)) * 2) == [0, 1]
     assert labels((np.arange(60) < 20) * 2) == [segments.UNKNOWN, 0, 1]
+    brief = windows([0] * 7, (np.arange(7) > 0) * 9)
+    assert segments.segments_of(brief, np.zeros(2))[-1].label == segments.UNKNOWN
     assert labels(least=(0, 0.95)) == [0, segments.UNKNOWN]
 
 

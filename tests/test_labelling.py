@@ -36,9 +36,9 @@ def test_unfamiliar_and_barely_visible_people_are_unknown(work, tmp_path):
     lying, hidden = person("wave", track=1), person("wave", track=2)
     lying.keypoints[..., :2] = lying.keypoints[..., 1::-1].copy()
     hidden.keypoints[:, 3:] = 0
-    people = {"/v.mp4": [person("wave", seed=9), lying, hidden]}
+    people = {"/v.mp4": [person("wave", seed=9), lying, hidden, person("wave", 0, 0.1, track=3)]}
     harbatch.label(extraction(tmp_path / "keypoints", people), work / "model", tmp_path / "out")
-    assert labels(tmp_path / "out") == ["wave", "unknown", "unknown"]
+    assert labels(tmp_path / "out") == ["wave", "unknown", "unknown", "unknown"]
 
 
 def test_thresholds_change_without_running_the_model(work, labelled, monkeypatch):
@@ -143,6 +143,8 @@ def test_skeletons_alone_need_no_video_and_replace_only_our_own_file(labelled, t
     assert (len(frames), frames[0].width) == (30, 1000)
     lit = [media.picture(frame)[150:450, 440:600].max() > 150 for frame in frames]
     assert lit == [False] * 15 + [True] * 15  # the second person comes at 2 s
+    with pytest.raises(UsageError, match="no frame from"):
+        harbatch.render(labelled, "v", out, start=7.99, skeleton_only=True)
     with pytest.raises(UsageError, match="gone or has changed"):
         harbatch.render(labelled, "v", out)
     shutil.copy(media.write(tmp_path / "mine.mp4", [media.scene()]), out)
@@ -161,3 +163,21 @@ def test_a_time_range_shows_those_frames(tmp_path, walk, quick):
     assert media.difference(first, walk[30]) < min(
         media.difference(first, walk[n]) for n in (27, 33)
     )
+
+
+def test_other_keypoints_of_the_same_videos_are_labelled_again(work, labelled, tmp_path):
+    other = extraction(tmp_path / "other", {"/v.mp4": [person("squat", 0, 12)]})
+    run = json.loads((other / "run.json").read_text())
+    (other / "run.json").write_text(json.dumps(run | {"fixed": run["fixed"] | {"exact": True}}))
+    harbatch.label(other, work / "model", labelled)
+    assert labels(labelled) == ["squat"]
+
+
+def test_events_after_the_damage_are_not_scored(work, tmp_path):
+    keypoints = extraction(
+        tmp_path / "keypoints", {"/v.mp4": [person("wave")]}, status="partial", error="cut"
+    )
+    harbatch.label(keypoints, work / "model", tmp_path / "out")
+    (tmp_path / "l.csv").write_text("video,label,start_s,end_s\nv,wave,0,4\nv,wave,7,9\n")
+    found = harbatch.eval(tmp_path / "out", labels=tmp_path / "l.csv").metrics
+    assert (found["frame_accuracy"], found["per_class"]["wave"]["events"]) == (1, 1)

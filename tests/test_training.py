@@ -114,8 +114,10 @@ def test_clips_that_do_not_fit_are_streamed(tmp_path, monkeypatch):
     found = harbatch.train(
         dataset(tmp_path, subjects=12), tmp_path / "model", epochs=40, memory=0.002
     )
-    assert max(sizes) <= 48 < sum(sizes) / 3
+    assert max(sizes[:-1]) <= 48 < sum(sizes[:-1]) / 3  # the last are examples for `unknown`
     assert found.metrics["test"]["accuracy"] > 0.9
+    held_out = harbatch.read_clips(tmp_path / "set", "test").keypoints
+    assert StoredModel.read(found.out).load("cpu").judge(held_out)[1].max() < 1
 
 
 def test_waist_up_unbalanced_and_without_validation(tmp_path):
@@ -164,6 +166,12 @@ def test_unusable_data_is_explained(clips, tmp_path):
         harbatch.train(dataset(tmp_path / "one", ["wave"]), tmp_path / "a")
     with pytest.raises(UsageError, match="30 frames at 10 a second"):
         harbatch.train([clips, dataset(tmp_path / "slow", fps=10)], tmp_path / "b")
+    for settings, message in (
+        ({"folds": 9}, "only 4 subjects"),
+        ({"recipe": "paper", "memory": 1e-4}, "give --memory"),
+    ):
+        with pytest.raises(UsageError, match=message):
+            harbatch.train(clips, tmp_path / "b", **settings)
     broken = dataset(
         tmp_path / "nan",
         change=lambda t: replace(t, keypoints=t.keypoints * np.float32([np.nan, 1, 1])),

@@ -11,7 +11,7 @@ from harbatch.action.paper_features import PaperFeatures
 from harbatch.action.spec import SIZES, ModelSpec
 from harbatch.skeleton import SKELETONS
 
-_BATCH = {"cpu": 128, "cuda": 4096}  # on a CPU, what stays in its cache
+_BATCH = {"cpu": 64, "cuda": 4096}  # on a CPU, what stays in its cache
 
 
 class Classifier(nn.Module):

@@ -43,7 +43,7 @@ def segments_of(windows: Windows, min_confidence: np.ndarray) -> list[Segment]:
     """A window speaks for its middle. `min_confidence` is for each class."""
     middles = (windows.start_s + windows.end_s) / 2
     edges = np.r_[windows.start_s[0], (middles[1:] + middles[:-1]) / 2, windows.end_s[-1]]
-    doubtful = _lasting((windows.novelty > 1) | (windows.visible < MIN_VISIBLE), windows)
+    doubtful = _lasting(windows.novelty > 1, windows) | (windows.visible < MIN_VISIBLE)
     doubt = _DOUBT * doubtful[:, None]
     chances = np.hstack([windows.probabilities * (1 - doubt), doubt])
     weights = np.diff(edges) / (windows.end_s - windows.start_s)
@@ -80,7 +80,8 @@ def _lasting(doubtful: np.ndarray, windows: Windows) -> np.ndarray:
         for first, end in np.flatnonzero(np.diff(doubtful, prepend=False, append=False)).reshape(
             -1, 2
         ):
-            doubtful[first:end] = windows.start_s[end - 1] >= windows.end_s[first]
+            if first > 0 and end < len(doubtful):
+                doubtful[first:end] = windows.start_s[end - 1] >= windows.end_s[first]
     return doubtful
 
 

@@ -154,7 +154,9 @@ class Trainer:
             group, name = key.split("/")
             groups.setdefault(group, {})[name] = value
         self.model.load_state_dict(groups.pop("model"))
-        self._kept, columns = groups.pop("kept"), dict(sorted(groups.pop("history").items()))
+        device = self.model.network.positions.device
+        self._kept = {name: value.to(device) for name, value in groups.pop("kept").items()}
+        columns = dict(sorted(groups.pop("history").items()))
         self.history = [
             dict(zip(columns, row, strict=True))
             for row in torch.stack([*columns.values()], 1).tolist()

@@ -41,7 +41,9 @@ def run_demo(out: str, say: Callable[[object], None]) -> None:
         say("\n2/4 build: keypoints and labels to clips")
         if not files.stat(folder / "labels.csv"):
             folder.write_bytes("labels.csv", Path(__file__).with_name("labels.csv").read_bytes())
-        say(api.build(keypoints, folder / "labels.csv", dataset, val=0, stride=5, workers=1))
+        say(
+            api.build(keypoints, folder / "labels.csv", dataset, val=0, test=0, stride=5, workers=1)
+        )
         say("\n3/4 train: clips to a model")
         say(api.train(dataset, model, epochs=200, workers=1))
         say("\n4/4 label: keypoints and the model to segments")

@@ -27,6 +27,12 @@ class ClipArrays:
     width: np.ndarray
     height: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list["ClipArrays"]) -> "ClipArrays":
+        names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(parts[0].skeleton, parts[0].classes, **columns)
+
     def __len__(self) -> int:
         return len(self.keypoints)
 

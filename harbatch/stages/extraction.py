@@ -1,5 +1,6 @@
 """An output of `extract`, as the later stages read it."""
 
+import builtins
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,7 @@ class Video:
     rows_per_s: float  # less than `fps` where --fps thinned it
     shard_uri: str
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> IO[builtins.bytes]:
         """The file, if it is still the one that the rows came from."""
         if (entry := files.stat(self.uri)) is None or entry.stamp != self.stamp:
             raise UsageError(f"The frames of {self.uri} are needed, but it is gone or has changed.")

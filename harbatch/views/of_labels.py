@@ -116,14 +116,11 @@ def _review(labels: Labels, segments: pa.Table, classes: list[str]) -> Section:
         return section | {"note": "Its keypoints are no longer where they were."}
     waiting, spans_s = defaultdict(list), defaultdict(list)
     for row in rows:
-        middle_s = (row["start_s"] + row["end_s"]) / 2
+        # Only what the reviewer sees gets their label.
+        excess_s = max(0, row["end_s"] - row["start_s"] - REVIEW_S) / 2
+        row |= {"start_s": row["start_s"] + excess_s, "end_s": row["end_s"] - excess_s}
         waiting[row["video_id"]].append(row)
-        spans_s[row["video_id"]].append(
-            (
-                max(row["start_s"], middle_s - REVIEW_S / 2),
-                min(row["end_s"], middle_s + REVIEW_S / 2),
-            )
-        )
+        spans_s[row["video_id"]].append((row["start_s"], row["end_s"]))
     for shard in extraction.shards:
         if pc.any(is_in(shard.videos, waiting)).as_py():
             for video_id, n, people in keypoints.spans_in(extraction.shard_uri(shard), spans_s):

@@ -29,11 +29,6 @@ def render(settings: RenderSettings) -> str:
     extraction = labels.extraction() if labels else Extraction.open(settings.path)
     (video,) = extraction.find([settings.video])
     start_s, end_s = settings.start, min(settings.end or video.duration_s, video.duration_s)
-    if start_s >= end_s:
-        raise UsageError(
-            f"There is nothing from {start_s:g} s to {end_s:g} s; {video.uri} lasts "
-            f"{video.duration_s:g} s."
-        )
     segments = labels.segments([video.video_id]).to_pylist() if labels else []
     parts = (people for _, people in keypoints.stretches(video.shard_uri, [video.video_id]))
     people = keypoints.InOrder(parts, len(extraction.skeleton.joints))
@@ -45,10 +40,16 @@ def render(settings: RenderSettings) -> str:
             frames = stack.enter_context(open_video(stack.enter_context(video.open()))).frames(
                 start_s
             )
+        frames = itertools.takewhile(lambda frame: frame.time_s < end_s, frames)
+        if (first := next(frames, None)) is None:
+            raise UsageError(
+                f"There is no frame from {start_s:g} s to {end_s:g} s; {video.uri} lasts "
+                f"{video.duration_s:g} s."
+            )
         file = stack.enter_context(writing_own(settings.out, overlay.MARK))
         shown = (
             (f, people.between("time_s", f.time_s - 0.9 * step_s, f.time_s + 0.1 * step_s))
-            for f in itertools.takewhile(lambda f: f.time_s < end_s, frames)
+            for f in itertools.chain([first], frames)
         )
         overlay.write_overlay(file, shown, extraction.skeleton, segments)
     return files.resolve(settings.out)

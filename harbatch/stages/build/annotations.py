@@ -16,7 +16,6 @@ from harbatch.storage import files
 from harbatch.storage.matching import VideoIndex
 
 FOLDERS = "folders"
-_LEAST_REMAINDER_S = 1.0
 _PROBLEMS_SHOWN = 20
 
 
@@ -103,36 +102,26 @@ def read_annotations(settings: BuildSettings, videos: Sequence[Video]) -> Labell
     distinct: dict[Annotation, Annotation] = {}
     for a in annotations:
         a = replace(a, label=labels[a.label], subject=a.subject and subjects[a.subject])
-        if (first := distinct.setdefault(replace(a, where="", source=0), a)) is not a:
+        if (first := distinct.setdefault(replace(a, where=""), a)) is not a:
             left_out.append(LeftOut(a.where, "it repeats an earlier row", first.where))
     incomplete = {videos[n].video_id for row in bad for name in row.names for n in index.find(name)}
-    return Labelling(_corrected(list(distinct.values()), left_out), left_out, sorted(incomplete))
+    return Labelling(_inheriting(list(distinct.values())), left_out, sorted(incomplete))
 
 
-def _corrected(annotations: list[Annotation], left_out: list[LeftOut]) -> list[Annotation]:
-    """Where a later label file speaks of the same person and time, it replaces an earlier one."""
-    later = defaultdict(list)
+def _inheriting(annotations: list[Annotation]) -> list[Annotation]:
+    """A correction names no subject or split, and must not take its person out of theirs."""
+    first = defaultdict(list)
     for annotation in annotations:
-        if annotation.source:
-            later[annotation.video].append(annotation)
+        if annotation.subject or annotation.split:
+            first[annotation.video].append(annotation)
     result = []
-    for annotation in annotations:
-        pieces = [annotation]
-        for other in later.get(annotation.video, ()):
-            tracks = {annotation.track_id, other.track_id}
-            if (
-                other.source > annotation.source
-                and (len(tracks) == 1 or None in tracks)
-                and not (annotation.box and other.box)
-            ):
-                before = [replace(p, end_s=min(p.end_s, other.start_s)) for p in pieces]
-                after = [replace(p, start_s=max(p.start_s, other.end_s)) for p in pieces]
-                pieces = [p for p in before + after if p.start_s < p.end_s]
-        # A sliver beside a correction would be cut as a brief action, with the corrected frames.
-        kept = [p for p in pieces if p == annotation or p.end_s - p.start_s >= _LEAST_REMAINDER_S]
-        if not kept:
-            left_out.append(LeftOut(annotation.where, "a later label file replaces it"))
-        result += kept
+    for a in annotations:
+        earlier = [other for other in first.get(a.video, ()) if a.source > other.source]
+        near = [o for o in earlier if o.start_s < a.end_s and a.start_s < o.end_s] or earlier
+        for name in ("subject", "split"):
+            if getattr(a, name) is None and len(known := {getattr(o, name) for o in near}) == 1:
+                a = replace(a, **{name: known.pop()})
+        result.append(a)
     return result
 
 

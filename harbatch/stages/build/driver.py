@@ -12,7 +12,7 @@ from harbatch.errors import UsageError
 from harbatch.formats.spreadsheet import csv_bytes
 from harbatch.settings import BuildSettings, Compute
 from harbatch.skeleton import COCO17
-from harbatch.stages.build import background, splits
+from harbatch.stages.build import background, corrections, splits
 from harbatch.stages.build.annotations import (
     Annotation,
     Labelling,
@@ -131,6 +131,9 @@ class _Builder:
         self._dropped["tails shorter than two thirds of a clip"] = sum(f.short_tails for f in found)
         clips = np.concatenate([result.clips for result in found])
         clips = clips[np.argsort(clips["block"], kind="stable")]
+        is_replaced = corrections.replaced(clips, self._blocks)
+        self._dropped["clips that a later label file replaces"] = int(is_replaced.sum())
+        clips = clips[~is_replaced]
         # Rows that overlap can give one clip twice.
         kinds: dict[tuple[str, str], int] = {}
         annotations = (block.annotation for block in self._blocks)

@@ -37,7 +37,7 @@ def label(settings: LabelSettings) -> VideoSummary:
         raise UsageError(f"{given[0]} is an output of `extract`, so it must be the only source.")
     writes = (SEGMENTS, WINDOWS, VIDEOS, TRAINED_ON, forgotten.NAME)
     with running(settings.out, "label", settings, {}, writes) as run:
-        folder, inputs = run.folder, digest([model.spec, model.sha256])
+        folder = run.folder
         extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
         extraction = Extraction.open(given[0] if given else folder / EXTRACT)
         if extraction.settings["models"] != model.spec.pack:
@@ -46,10 +46,11 @@ def label(settings: LabelSettings) -> VideoSummary:
                 *(extraction.settings["models"], model.spec.pack),
             )
         model.spec.check_skeleton(extraction.skeleton, extraction.folder.uri)
+        inputs = digest([model.spec, model.sha256, sorted(extraction.settings.items())])
         schemas = {SEGMENTS: tables.SEGMENTS, WINDOWS: tables.windows(model.spec.classes)}
         ledger = Ledger(folder, schemas)
         if run.earlier.get("inputs") != inputs:
-            ledger.clear()  # another model's labels
+            ledger.clear()  # the labels of another model, or of other keypoints
         tasks = _plan(extraction, ledger, folder)
         is_decoded = run.earlier.get("decoded_with") == limits
         source = extraction.folder.uri if given else None

@@ -59,6 +59,8 @@ def evaluate(settings: EvalSettings) -> SegmentEvaluation:
     if not (annotations := [a for a in annotations if a.video not in seen]):
         raise UsageError("The model trained on every labelled video; expected labels for others.")
 
+    # A damaged video ends before some of its events, which the model then never saw.
+    annotations = [a for a in annotations if a.start_s < a.video.duration_s]
     spelt = {name_key(name): name for name in labels.run["thresholds"]}
     spelt |= {background.NAME: NONE, UNKNOWN_NAME: NONE}
     truth = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,25 +18,29 @@ from harbatch.stages.stored_model import StoredModel
 from harbatch.tracking.people import People
 
 WINDOWS_OVER_A_STEP = 6
+MIN_SHARE = 0.3  # of a window, which a track must last to be more than `unknown`
 BLOCK_STEPS = 6000  # a long video is handled a few minutes at a time, to keep memory flat
-_WINDOWS_AT_ONCE = 2048
+_WINDOWS_AT_ONCE = 1024
 
 
 class Labeller:
     def __init__(self, stored: StoredModel, skeleton: Skeleton, device: str, threads: int) -> None:
-        torch.set_num_threads(threads)
+        self._threads = threads if device == "cpu" else 1
         self._model, self._skeleton, self._spec = stored.load(device), skeleton, stored.spec
         self._schema = tables.windows(self._spec.classes)
 
     def __call__(self, videos: Sequence[Video]) -> Iterator[tuple[str, pa.Table]]:
         """Yields the shard's address and its windows. Many tracks and videos share a model call."""
-        scored, waiting, count = [self._schema.empty_table()], [], 0
-        for columns in self._windows(videos):
-            waiting.append(columns)
-            if (count := count + len(columns["clips"])) >= _WINDOWS_AT_ONCE:
-                scored.append(self._score(waiting))
-                waiting, count = [], 0
-        table = pa.concat_tables([*scored, self._score(waiting)] if waiting else scored)
+        scored: list[Future[pa.Table]] = []
+        # Whole batches side by side scale better than threads within so small a network.
+        with ThreadPoolExecutor(
+            self._threads, initializer=torch.set_num_threads, initargs=(1,)
+        ) as pool:
+            for batch in _batched(self._windows(videos)):
+                scored.append(pool.submit(self._score, batch))
+                if len(scored) > 2 * self._threads:
+                    scored[-2 * self._threads - 1].result()  # so that cutting does not run ahead
+        table = pa.concat_tables([self._schema.empty_table(), *(part.result() for part in scored)])
         order = [(name, "ascending") for name in ("video_id", "track_id", "start_s")]
         yield videos[0].shard_uri, table.sort_by(order)
 
@@ -87,5 +92,18 @@ class Labeller:
         joints = convert(joints, self._skeleton, SKELETONS[self._spec.skeleton])
         columns["probabilities"], columns["novelty"] = self._model.judge(joints)
         # Part of a movement is unlike the whole of it, so a short track gets the benefit of doubt.
-        columns["novelty"] = columns["novelty"] * columns["lengths"] / self._spec.length
+        # But no training clip is like a mere glimpse.
+        shares = columns["lengths"] / self._spec.length
+        columns["novelty"] = np.where(shares < MIN_SHARE, 2, columns["novelty"] * shares)
         return tables.from_columns(self._schema, columns)
+
+
+def _batched(parts: Iterator[dict[str, np.ndarray]]) -> Iterator[list[dict[str, np.ndarray]]]:
+    batch, count = [], 0
+    for columns in parts:
+        batch.append(columns)
+        if (count := count + len(columns["clips"])) >= _WINDOWS_AT_ONCE:
+            yield batch
+            batch, count = [], 0
+    if batch:
+        yield batch

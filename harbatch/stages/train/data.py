@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from harbatch.action.augmentation import Clips
-from harbatch.errors import UsageError
+from harbatch.action.novelty import EXAMPLES
 from harbatch.formats.clips import ClipArrays
 from harbatch.stages.datasets import Datasets, Group, continues
 from harbatch.stages.train.trials import Trial
 
 MAX_VALIDATION_CLIPS = 8192  # during training; the final scores use all of them
-_COPIES = 4  # the share in use, and the next one while it is read and packed
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class TrainingData:
 
 def load(trial: Trial, device: str) -> TrainingData:
     data, settings = trial.data, trial.settings
-    shares = math.ceil(data.size("train") / (settings.memory * 2**30 / _COPIES))
+    shares = trial.shares
     if trial.fold is None and settings.recipe == "auto":
         validation = data.read(
             ["val"], _spread(list(data.groups(("split", ["val"]))), data.count("val"))
@@ -38,11 +37,6 @@ def load(trial: Trial, device: str) -> TrainingData:
             )
         clips, held_out = data.read(["train"]), None
     else:
-        if shares > 1:
-            raise UsageError(
-                "The paper's recipe and --folds hold all clips in memory; give --memory "
-                f"{shares * settings.memory:g}."
-            )
         clips, held_out = data.read(["train", "val"]), None
         if trial.fold is not None:
             is_out = _folds(clips, settings.folds or 1) == trial.fold
@@ -52,6 +46,22 @@ def load(trial: Trial, device: str) -> TrainingData:
     packed = _packed(clips, device)
     counts = np.bincount(clips.label_id, minlength=len(clips.classes))
     return TrainingData(lambda _step, _steps: packed, counts, validation, held_out)
+
+
+def examples(trial: Trial, loaded: TrainingData, device: str) -> Clips:
+    """Training clips among which every class occurs, as one share of a large dataset may not."""
+    if trial.shares == 1:
+        return loaded.clips_at(1, 1)
+    wanted, parts = dict.fromkeys(trial.data.classes, EXAMPLES), []
+    for clips in trial.data.stream("train"):
+        kept = np.zeros(len(clips), bool)
+        for name in set(clips.label):
+            rows = np.flatnonzero(clips.label == name)[: wanted[name]]
+            kept[rows], wanted[name] = True, wanted[name] - len(rows)
+        parts.append(clips[kept])
+        if not any(wanted.values()):
+            break
+    return _packed(ClipArrays.joined(parts), device)
 
 
 def _packed(clips: ClipArrays, device: str) -> Clips:
@@ -72,9 +82,7 @@ def _stratified_tenth(labels: np.ndarray, seed: int) -> np.ndarray:
 def _folds(clips: ClipArrays, count: int) -> np.ndarray:
     """Each clip's fold. Subjects, or else videos, are dealt in turn, in order of their class."""
     keys = [subject or video for subject, video in zip(clips.subject, clips.video_id, strict=True)]
-    names, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-    if len(names) < count:
-        raise UsageError(f"--folds is {count}, but there are only {len(names)} subjects or videos.")
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     return (np.argsort(np.argsort(clips.label_id[firsts], kind="stable")) % count)[places]
 
 

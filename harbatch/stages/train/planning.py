@@ -47,7 +47,20 @@ def plan(settings: TrainSettings) -> Trial:
         data.check_fits(base.spec)
         spec = replace(spec, **kept)
     data.check_fits(spec)
-    return Trial(settings, replace(data, skeleton=SKELETONS[spec.skeleton]), spec, base=base)
+    trial = Trial(settings, replace(data, skeleton=SKELETONS[spec.skeleton]), spec, base=base)
+    if trial.shares > 1 and (settings.folds or settings.recipe == "paper"):
+        raise UsageError(
+            "The paper's recipe and --folds hold all clips in memory; give --memory "
+            f"{trial.shares * settings.memory:g}."
+        )
+    if settings.folds:
+        clips = data.read(["train", "val"])
+        people = {s or video for s, video in zip(clips.subject, clips.video_id, strict=True)}
+        if len(people) < settings.folds:
+            raise UsageError(
+                f"--folds is {settings.folds}, but there are only {len(people)} subjects or videos."
+            )
+    return trial
 
 
 def notes(trial: Trial) -> list[str]:

@@ -1,5 +1,6 @@
 """One training from start to scores, as the driver describes it and as a worker reports it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from harbatch.settings import TrainSettings
 from harbatch.stages.datasets import Datasets
 from harbatch.stages.stored_model import StoredModel
 
+_COPIES = 4  # the share in use, and the next one while it is read and packed
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -19,6 +22,11 @@ class Trial:
     checkpoint: str | None = None  # its name under `settings.out`
     fold: int | None = None
     base: StoredModel | None = None  # to fine-tune
+
+    @property
+    def shares(self) -> int:
+        """Into how many parts its clips must be divided, to fit in memory."""
+        return math.ceil(self.data.size("train") * _COPIES / (self.settings.memory * 2**30))
 
 
 @dataclass(frozen=True)

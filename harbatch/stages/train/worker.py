@@ -33,10 +33,9 @@ class TrialWorker:
         trainer, loaded = self.prepare(trial)
         yield from self.train(trial, trainer)
         model = trainer.model
-        last = trainer.recipe.steps
         calibrate(
             model,
-            loaded.clips_at(last, last),
+            data.examples(trial, loaded, self.device),
             loaded.validation.keypoints,
             loaded.validation.label_id,
         )
