@@ -48,7 +48,7 @@ def models(rtm):
 @pytest.fixture(scope="session")
 def quick(pack):
     """Settings for a real extraction that takes little time."""
-    return {"models": pack.name, "detect_size": 192, "workers": 0}
+    return {"models": pack.name, "detect_size": 192 if pack.name == "rtm-s" else 320, "workers": 0}
 
 
 @pytest.fixture(scope="session")

@@ -37,7 +37,14 @@ open(os.environ["CONTACTS"], "a").close()
 
 
 def start(archive, out, quick, **options):
-    flags = ["--models", quick["models"], "--detect-size", "192", "--videos-per-shard", "1"]
+    flags = [
+        "--models",
+        quick["models"],
+        "--detect-size",
+        str(quick["detect_size"]),
+        "--videos-per-shard",
+        "1",
+    ]
     command = [*COMMAND, "extract", str(archive), "--out", str(out), *flags]
     return psutil.Popen(command, stderr=subprocess.PIPE, text=True, **options)
 
@@ -94,7 +101,14 @@ def test_a_stopped_run_continues(archive, tmp_path, quick, number):
 
 def test_a_finished_run_and_help_load_neither_ray_nor_torch(archive, tmp_path, quick):
     harbatch.extract(archive / "0.mp4", tmp_path / "out", **quick)
-    again = ["extract", archive / "0.mp4", "--out", tmp_path / "out", "--detect-size", 192]
+    again = [
+        "extract",
+        archive / "0.mp4",
+        "--out",
+        tmp_path / "out",
+        "--detect-size",
+        quick["detect_size"],
+    ]
     for arguments in (["--help"], [*again, "--models", quick["models"]]):
         done = cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

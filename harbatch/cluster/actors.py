@@ -15,6 +15,7 @@ from harbatch.errors import HarbatchError
 
 _MAX_FAILED_STARTS = 5
 _WAIT_S = 1.0
+_START_S = 300.0  # for loading libraries and weights, however short --stall-timeout is
 
 
 class Actor:
@@ -95,8 +96,10 @@ class ActorPool:
                 yield from self._lose(source, "the worker crashed, or was killed")
         for source in silent:
             heard_at = self._awaited[source].heard_at
-            if heard_at is not None and now - heard_at > self._stall_timeout_s:
-                reason = f"the worker hung: no progress in {self._stall_timeout_s:g} s"
+            is_starting = self._awaited[source].task is None
+            limit_s = max(self._stall_timeout_s, _START_S * is_starting)
+            if heard_at is not None and now - heard_at > limit_s:
+                reason = f"the worker hung: no progress in {limit_s:g} s"
                 yield from self._lose(source, reason)
 
     def _receive(self, source: Any, now: float) -> Iterator[tuple[Any, Any]]:

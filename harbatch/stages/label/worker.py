@@ -67,14 +67,24 @@ class Labeller:
             if len(starts := starts[starts // BLOCK_STEPS == block]):
                 lengths = np.full(len(starts), min(size, end - first))
                 steps = np.column_stack([starts, starts + lengths - 1])
+                times_s = (steps + np.array([0, 1])) * step_s
                 frames = (
                     np.interp(steps * step_s, track.time_s, track.frame).round().astype(np.int32)
                 )
+                # At a stretch's ends, take in the rows that fall between two steps.
+                rows = np.searchsorted(
+                    track.time_s, np.array([first - 0.9, end - 0.1]) * step_s
+                ) - [0, 1]
+                is_edge = steps == (first, end - 1)
+                frames = np.where(is_edge, track.frame[rows], frames)
+                times_s = np.where(
+                    is_edge, track.time_s[rows] + (0, 1 / video.rows_per_s), times_s
+                ).round(6)
                 yield {
                     "video_id": np.full(len(starts), video.video_id, object),
                     "track_id": np.full(len(starts), track.track_id[0]),
-                    "start_s": (starts * step_s).round(6),
-                    "end_s": ((starts + lengths) * step_s).round(6),
+                    "start_s": times_s[:, 0],
+                    "end_s": times_s[:, 1],
                     "start_frame": frames[:, 0],
                     "end_frame": frames[:, 1],
                     "lengths": lengths,
