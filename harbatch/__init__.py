@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         read_keypoints,
         render,
         report,
+        run,
         status,
         train,
     )
@@ -41,6 +42,7 @@ __all__ = [
     "read_keypoints",
     "render",
     "report",
+    "run",
     "status",
     "train",
 ]

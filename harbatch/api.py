@@ -23,6 +23,7 @@ from harbatch.settings import (
 
 if TYPE_CHECKING:
     from harbatch.formats.clips import ClipArrays
+    from harbatch.job import JobSummary
     from harbatch.stages.build.card import Card
     from harbatch.stages.exporting import Exported
     from harbatch.stages.forget import Forgotten
@@ -91,6 +92,15 @@ def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSu
     from harbatch.stages.label import driver
 
     return driver.label(LabelSettings.checked(sources=sources, model=model, out=out, **settings))
+
+
+def run(job: Place) -> JobSummary:
+    """Run the stages of a job file in order."""
+    from harbatch.job import run as run_job
+
+    return run_job(
+        os.fspath(job), {stage.__name__: stage for stage in (extract, build, train, label)}
+    )
 
 
 def status(out: Place) -> Status:

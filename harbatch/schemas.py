@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from harbatch import settings, tables
+from harbatch import job, tables
 from harbatch.skeleton import BODY25, SKELETONS
 
 _TABLES = {
@@ -16,17 +16,6 @@ _TABLES = {
     "`MODEL/predictions.parquet`: one test clip": tables.PREDICTIONS,
     "`LABELS/segments`: one action of one person": tables.SEGMENTS,
     "`LABELS/windows`: one call of the model": tables.windows(["a", "b"]),
-}
-_STAGES: dict[str, type[settings.Settings]] = {
-    "extract": settings.ExtractSettings,
-    "build": settings.BuildSettings,
-    "train": settings.TrainSettings,
-    "eval": settings.EvalSettings,
-    "label": settings.LabelSettings,
-    "render": settings.RenderSettings,
-    "report": settings.ReportSettings,
-    "import": settings.ImportSettings,
-    "export": settings.ExportSettings,
 }
 
 
@@ -64,11 +53,7 @@ def _tables_page() -> str:
 
 def generated() -> dict[str, str]:
     """Each file's text, by name."""
-    stages = {
-        f"{name}.json": json.dumps(model.model_json_schema(), indent=2) + "\n"
-        for name, model in _STAGES.items()
-    }
-    return {"tables.md": _tables_page(), **stages}
+    return {"tables.md": _tables_page(), "job.json": json.dumps(job.schema(), indent=2) + "\n"}
 
 
 if __name__ == "__main__":

@@ -36,6 +36,13 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show it.")] =
 
 
 @app.command()
+def run(job: Annotated[str, typer.Argument(help="A YAML job file.", show_default=False)]) -> None:
+    """Run the stages of a job file in order, continuing where it stopped."""
+    typer.echo(result := api.run(job))
+    raise typer.Exit(result.exit_code)
+
+
+@app.command()
 def status(
     out: Out, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
