@@ -12,6 +12,8 @@ from harbatch.action.augmentation import Clips, vary
 from harbatch.action.classifier import Classifier
 from harbatch.skeleton import SKELETONS
 
+MAX_BLEND = 0.5
+
 
 class Recipe(Protocol):
     batch: int
@@ -27,7 +29,8 @@ class Recipe(Protocol):
     def choose(self, clips: Clips, step: int, seed: int) -> Tensor:
         """The clips of a step, for all workers together. Steps count from 1."""
 
-    def features(self, model: Classifier, clips: Clips, chosen: Tensor) -> Tensor: ...
+    def examples(self, model: Classifier, clips: Clips, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """Features, and the probability that each class should get."""
 
 
 @dataclass
@@ -45,7 +48,7 @@ class Auto(Recipe):
         self.steps = (
             self.epochs * epoch
             if self.epochs
-            else round(max(600, 150 * math.sqrt(clips), 5 * epoch))
+            else round(max(600, 120 * math.sqrt(clips), 5 * epoch))
         )
         self.check_every, self.keeps_best = math.ceil(self.steps / 20), False
 
@@ -65,8 +68,14 @@ class Auto(Recipe):
         draws = torch.rand(self.batch, generator=_generator(seed, step), dtype=torch.float64)
         return torch.searchsorted(clips.chances, draws * clips.chances[-1])
 
-    def features(self, model: Classifier, clips: Clips, chosen: Tensor) -> Tensor:
-        return model.features(vary(clips.recut(chosen), SKELETONS[model.spec.skeleton]))
+    def examples(self, model: Classifier, clips: Clips, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """Each clip is blended with another, mostly a little (mixup)."""
+        features = model.features(vary(clips.recut(chosen), SKELETONS[model.spec.skeleton]))
+        targets = _one_hot(model, clips.labels[chosen])
+        shares = MAX_BLEND * torch.rand(len(chosen), 1, device=chosen.device) ** 2
+        return features.lerp(features.roll(1, 0), shares[..., None]), targets.lerp(
+            targets.roll(1, 0), shares
+        )
 
 
 @dataclass
@@ -94,12 +103,17 @@ class Paper(Recipe):
         epoch, part = divmod(step - 1, self.check_every)
         return _shuffled(self.clips, seed, epoch)[part * self.batch : (part + 1) * self.batch]
 
-    def features(self, model: Classifier, clips: Clips, chosen: Tensor) -> Tensor:
+    def examples(self, model: Classifier, clips: Clips, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """The flip negates x, and does not swap left and right."""
         features = model.features(clips.stored(chosen)).unflatten(2, (-1, 2))
         signs = torch.where(torch.rand(len(chosen), device=chosen.device) < 0.5, -1.0, 1.0)
         features[..., 0] *= signs[:, None, None]
-        return (features + 0.03 * torch.randn_like(features)).flatten(2)
+        noisy = (features + 0.03 * torch.randn_like(features)).flatten(2)
+        return noisy, _one_hot(model, clips.labels[chosen])
+
+
+def _one_hot(model: Classifier, labels: Tensor) -> Tensor:
+    return torch.nn.functional.one_hot(labels, len(model.spec.classes)).float()
 
 
 def _generator(*keys: int) -> torch.Generator:

@@ -91,16 +91,14 @@ class Trainer:
         for part in parts:
             waits = isinstance(self._network, DistributedDataParallel) and part is not parts[-1]
             with self._network.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                logits, labels = (
-                    self._network(self.recipe.features(self.model, clips, part)),
-                    clips.labels[part],
-                )
+                features, targets = self.recipe.examples(self.model, clips, part)
+                logits = self._network(features)
                 loss = functional.cross_entropy(
-                    logits, labels, label_smoothing=LABEL_SMOOTHING, reduction="sum"
+                    logits, targets, label_smoothing=LABEL_SMOOTHING, reduction="sum"
                 )
                 (loss / len(mine)).backward()
             totals[0] += loss.detach()
-            totals[1] += (logits.argmax(1) == labels).sum()
+            totals[1] += (logits.argmax(1) == clips.labels[part]).sum()
         totals[2] = len(mine)
         self._optimiser.step()
         return totals
