@@ -11,7 +11,7 @@ from harbatch.action.classifier import Classifier
 from harbatch.skeleton import SKELETONS
 
 KNOWN_REJECTED = 0.05  # of held-out clips, before the margin
-NOVELTY_MARGIN = 1.25  # a few held-out people show only some of the ways in which people differ
+NOVELTY_MARGIN = 1.5  # a few held-out people show only some of the ways in which people differ
 MAX_OVER_MEDIAN = 2.0
 NEAREST_CLASS_SHARE = 0.5
 MAX_CONFIDENCE_LIMIT = 0.5
@@ -39,7 +39,7 @@ def calibrate(model: Classifier, clips: Clips, held_out: np.ndarray, labels: np.
     probabilities, distances = model.judge(
         held_out if len(labels) else varied(everything).cpu().numpy()
     )
-    margin = NOVELTY_MARGIN if len(labels) else NOVELTY_MARGIN**2
+    margin = NOVELTY_MARGIN if len(labels) else 1.25 * NOVELTY_MARGIN
     # Among few clips, one with a tracking glitch would set the quantile.
     reach = min(np.quantile(distances, 1 - KNOWN_REJECTED), MAX_OVER_MEDIAN * np.median(distances))
     # However alike the held-out clips, a motion is not novel if it is nearer than other classes.

@@ -40,10 +40,11 @@ class Novelty(nn.Module):
         return float(torch.cdist(centres, centres).sort(1).values[:, 1].median())
 
     def forward(self, descriptions: Tensor, labels: Tensor) -> Tensor:
-        """The distance to the nearest example of each clip's class."""
+        """The distance to the nearest example of each clip's class, allowing for its variety."""
         distances = torch.zeros(len(labels), device=labels.device)
         for label in labels.unique().tolist():
             rows = labels == label
             apart = torch.cdist(descriptions[rows] * self.scale, self.examples[label] * self.scale)
             distances[rows] = apart.amin(1)
-        return distances
+        variety = (self.examples * self.scale).var(1).sum(1).sqrt() + 1e-6
+        return distances / (variety / variety.mean()).clamp(0.5, 2)[labels]
