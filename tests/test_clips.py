@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from harbatch.action import clips, segments
 from harbatch.stages.keypoints import covering
+from harbatch.tracking.people import People
+from harbatch.tracking.stitching import Stitcher
 from tests.support.outputs import person
 
 
@@ -94,3 +96,18 @@ def test_segments_tile_their_stretch(likely, seed):
     assert [s.start_s for s in found] + [given.end_s[-1]] == [0] + [s.end_s for s in found]
     assert all(s.start_s < s.end_s for s in found)
     assert all(a.label != b.label for a, b in itertools.pairwise(found))
+
+
+def test_stitched_rows_keep_their_ids_and_order_when_a_range_numbers_people_anew():
+    def both(start_s, end_s, ids):
+        people = People.joined(
+            [person("walk", 0, 4, track=n, x=x) for n, x in zip(ids, (100, 600), strict=True)]
+        )
+        people = people[(people.time_s >= start_s) & (people.time_s < end_s)]
+        return people[np.lexsort((people.track_id, people.frame))]
+
+    stitcher, later = Stitcher(), both(1, 4, (1, 0))
+    later.frame[:] -= 60
+    stitched = People.joined([stitcher.add(both(0, 2, (0, 1)), 60), stitcher.add(later, 60)])
+    assert np.array_equal(stitched.track_id, both(0, 4, (0, 1)).track_id)
+    assert np.array_equal(stitched.box, both(0, 4, (0, 1)).box)

@@ -33,7 +33,8 @@ class Stitcher:
                 ids[track] = self.tracks
                 self.tracks += 1
         whole = np.array([ids[track] for track in local.tolist()], np.int32)
-        self._previous = replace(own, track_id=whole[inverse])
+        own = replace(own, track_id=whole[inverse])
+        self._previous = own[np.lexsort((own.track_id, own.frame))]
         self._first_frame += frames
         return self._previous
 
