@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint schemas
+.PHONY: install demo test test-cluster lint schemas
 
 install: .venv/installed
 
@@ -16,6 +16,12 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+	@if unshare --net --map-root-user true 2>/dev/null; then $(MAKE) test-cluster; \
+	else echo "The multi-node tests were left out: they need Linux network namespaces."; fi
+
+# A cluster from `ray start` contacts outside addresses, so it gets a network with none.
+test-cluster: install
+	unshare --net --map-root-user $(BIN)/pytest -m cluster
 
 lint: install
 	$(BIN)/ruff check .

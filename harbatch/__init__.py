@@ -10,11 +10,13 @@ from harbatch.version import VERSION as __version__
 if TYPE_CHECKING:
     from harbatch.api import (
         build,
+        doctor,
         eval,
         export,
         extract,
         forget,
         import_,
+        jobs,
         label,
         read_clips,
         read_keypoints,
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
         report,
         run,
         status,
+        submit,
         train,
     )
     from harbatch.torch_dataset import ClipDataset
@@ -32,11 +35,13 @@ __all__ = [
     "UsageError",
     "__version__",
     "build",
+    "doctor",
     "eval",
     "export",
     "extract",
     "forget",
     "import_",
+    "jobs",
     "label",
     "read_clips",
     "read_keypoints",
@@ -44,6 +49,7 @@ __all__ = [
     "report",
     "run",
     "status",
+    "submit",
     "train",
 ]
 

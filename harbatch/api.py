@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from harbatch.settings import (
     BuildSettings,
+    DoctorSettings,
     EvalSettings,
     ExportSettings,
     ExtractSettings,
@@ -18,12 +20,16 @@ from harbatch.settings import (
     LabelSettings,
     RenderSettings,
     ReportSettings,
+    SubmitSettings,
     TrainSettings,
 )
 
 if TYPE_CHECKING:
+    from harbatch.cluster.jobs import Job, Jobs
+    from harbatch.diagnosis import Diagnosis
     from harbatch.formats.clips import ClipArrays
-    from harbatch.job import JobSummary
+    from harbatch.job.estimating import Estimate
+    from harbatch.job.running import JobSummary
     from harbatch.stages.build.card import Card
     from harbatch.stages.exporting import Exported
     from harbatch.stages.forget import Forgotten
@@ -94,13 +100,39 @@ def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSu
     return driver.label(LabelSettings.checked(sources=sources, model=model, out=out, **settings))
 
 
-def run(job: Place) -> JobSummary:
-    """Run the stages of a job file in order."""
-    from harbatch.job import run as run_job
+def run(job: Place, *, address: str | None = None, dry_run: bool = False) -> JobSummary | Estimate:
+    """Run the stages of a job file in order, or with `dry_run`, check and estimate them."""
+    if dry_run:
+        from harbatch.job import estimating
 
-    return run_job(
-        os.fspath(job), {stage.__name__: stage for stage in (extract, build, train, label)}
-    )
+        return estimating.estimate(os.fspath(job))
+    from harbatch.job import running
+
+    stages = {stage.__name__: stage for stage in (extract, build, train, label)}
+    return running.run(os.fspath(job), address, stages)
+
+
+def submit(job: Place, address: str, **settings: Any) -> Job:
+    """Run a job file on a Ray cluster, and print its log until it ends."""
+    from harbatch.job import submitting
+
+    checked = SubmitSettings.checked(job=job, address=address, **settings)
+    name, cluster = submitting.submit(checked), jobs(address)
+    return cluster.get(name) if checked.no_wait else cluster.follow(name, partial(print, end=""))
+
+
+def jobs(address: str) -> Jobs:
+    """A cluster's jobs: `.all()`, `.get(id)`, `.follow(id, show)` and `.stop(id)`."""
+    from harbatch.cluster.jobs import Jobs
+
+    return Jobs(address)
+
+
+def doctor(**settings: Any) -> Diagnosis:
+    """Check devices, decoders, weights, storage and the cluster."""
+    from harbatch import diagnosis
+
+    return diagnosis.doctor(DoctorSettings.checked(**settings))
 
 
 def status(out: Place) -> Status:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,6 +92,16 @@ def fetch(*files: Download) -> list[Path]:
             for origin in dict.fromkeys(file.origin for file in missing):
                 _download(origin, [file for file in missing if file.origin == origin])
     return [found.get(file, cache_folder() / file.name) for file in files]
+
+
+def keep(file: Download, read: Callable[[], bytes]) -> None:
+    """Puts a file that came some other way in the cache, unless it is at hand already."""
+    if not find(file):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_folder() / "download.lock"):
+            if not find(file):
+                (partial := cache_folder() / "arriving").write_bytes(read())
+                partial.replace(cache_folder() / file.name)
 
 
 def _download(origin: HubFile | Wheel, files: list[Download]) -> None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from harbatch import job, tables
+from harbatch import tables
+from harbatch.job import loading
 from harbatch.skeleton import BODY25, SKELETONS
 
 _TABLES = {
@@ -53,7 +54,7 @@ def _tables_page() -> str:
 
 def generated() -> dict[str, str]:
     """Each file's text, by name."""
-    return {"tables.md": _tables_page(), "job.json": json.dumps(job.schema(), indent=2) + "\n"}
+    return {"tables.md": _tables_page(), "job.json": json.dumps(loading.schema(), indent=2) + "\n"}
 
 
 if __name__ == "__main__":

@@ -80,6 +80,8 @@ class Compute(Settings):
     """The Ray cluster to join. Without one, a private local Ray is started."""
     workers: int | None = Field(None, ge=0)
     """How many Ray actors, by default as many as help. 0 works in this process, without Ray."""
+    actors_per_gpu: int | None = Field(None, ge=1, le=64)
+    """How many actors share each GPU. By default one for each two of its cores, at most 8."""
 
 
 class Reading(Compute):
@@ -313,3 +315,29 @@ class ExportSettings(Settings):
     """Keypoints and labels: only this video, by any tail of its path. Can be repeated."""
     every: float = Field(1, gt=0)
     """coco: seconds between the frames that are saved."""
+
+
+class SubmitSettings(Settings):
+    """Run a job file on a Ray cluster, follow its log, and exit as it does."""
+
+    job: Uri
+    """A YAML job file."""
+    address: str
+    """The cluster's dashboard, as http://HOST:8265."""
+    no_wait: bool = False
+    """Print the job's id and return at once."""
+    install: Literal["auto", "yes", "no"] = "auto"
+    """Install dependencies on the nodes. `auto` does so if the head node lacks any."""
+
+
+class DoctorSettings(Settings):
+    """Check devices, decoders, weights, storage and the cluster, and say how to mend them."""
+
+    arguments: ClassVar[int] = 0
+
+    out: Uri | None = None
+    """A folder or s3:// address to try writing in. By default the current folder."""
+    address: str | None = None
+    """A cluster's dashboard (http://HOST:8265), or its Ray address. By default a local Ray."""
+    models: Uri = "rtm-s"
+    """The pack to try."""

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import harbatch
-from harbatch import UsageError, job
+from harbatch import UsageError
+from harbatch.job import loading
 from tests.support.outputs import videos
 
 JOBS = Path(__file__).parents[1] / "jobs"
@@ -12,7 +13,7 @@ JOBS = Path(__file__).parents[1] / "jobs"
 
 @pytest.mark.parametrize("path", sorted(JOBS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_the_examples_load(path):
-    for name, settings in job.load(str(path)).items():
+    for name, settings in loading.load(str(path)).items():
         assert settings.out.endswith(f"/{name}")
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from harbatch import api, settings
+from harbatch.cli import cluster
 from harbatch.cli.stages import command
 from harbatch.errors import HarbatchError
 from harbatch.version import VERSION
@@ -23,6 +24,9 @@ app.command("render")(command(settings.RenderSettings, api.render))
 app.command("report")(command(settings.ReportSettings, api.report))
 app.command("import")(command(settings.ImportSettings, api.import_))
 app.command("export")(command(settings.ExportSettings, api.export))
+app.command("submit")(command(settings.SubmitSettings, cluster.submit))
+app.command("doctor")(command(settings.DoctorSettings, api.doctor))
+app.add_typer(cluster.jobs, name="jobs")
 
 Out = Annotated[str, typer.Argument(help="An output folder.", show_default=False)]
 
@@ -36,9 +40,15 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show it.")] =
 
 
 @app.command()
-def run(job: Annotated[str, typer.Argument(help="A YAML job file.", show_default=False)]) -> None:
+def run(
+    job: Annotated[str, typer.Argument(help="A YAML job file.", show_default=False)],
+    address: Annotated[str | None, typer.Option(help="The Ray cluster for every stage.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check it, and estimate its time and size.")
+    ] = False,
+) -> None:
     """Run the stages of a job file in order, continuing where it stopped."""
-    typer.echo(result := api.run(job))
+    typer.echo(result := api.run(job, address=address, dry_run=dry_run))
     raise typer.Exit(result.exit_code)
 
 

@@ -1,32 +1,40 @@
-"""A pool of Ray actors, each with one device, that replaces those that crash or hang."""
+"""A pool of Ray actors, each pinned to one device, that follows the work and the cluster's size."""
 
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayError
 
-from harbatch.cluster import session
+from harbatch.cluster import capacity, metrics, session
 from harbatch.cluster.events import Lost, MakeWorker, NextTask, describe
+from harbatch.cluster.provisions import Provisions
 from harbatch.errors import HarbatchError
+from harbatch.progress import log
 
+IDLE_S = 30.0  # after which an actor without work is released, so that its node can be too
 _MAX_FAILED_STARTS = 5
 _WAIT_S = 1.0
 _START_S = 300.0  # for loading libraries and weights, however short --stall-timeout is
+_REMIND_S = 60.0
 
 
 class Actor:
     def __init__(self) -> None:
         session.restore_home()
 
-    def placed(self) -> None:
+    def placed(self) -> str:
         """Returns once the cluster has found room for it, which can rightly take a long time."""
+        return ray.get_runtime_context().get_node_id()
 
-    def start(self, make: MakeWorker, device: str, threads: int) -> str | None:
+    def start(
+        self, provisions: Provisions, make: MakeWorker, device: str, threads: int
+    ) -> str | None:
         try:
+            provisions.take()
             self._worker = make(device, threads)
         except Exception as error:
             return describe(error)
@@ -42,20 +50,27 @@ class Actor:
 @dataclass(eq=False)
 class _Member:
     handle: Any
+    node: str | None = None  # None while it waits for a place
     task: Any = None
-    heard_at: float | None = field(default=None)  # None while it waits for a place
+    heard_at: float = 0.0
 
 
 class ActorPool:
     def __init__(
-        self, make: MakeWorker, size: int, device: str, threads: int, stall_timeout_s: float
+        self,
+        make: MakeWorker,
+        size: Callable[[], int],
+        share: capacity.Share,
+        provisions: Provisions,
+        stall_timeout_s: float,
     ) -> None:
-        self._size, self._stall_timeout_s = size, stall_timeout_s
-        self._start_with = (make, device, threads)
-        self._class = ray.remote(num_cpus=threads, num_gpus=int(device == "cuda"))(Actor)
+        self._size, self._share, self._stall_timeout_s = size, share, stall_timeout_s
+        self._start_with = (provisions, make, "cuda" if share.gpus else "cpu", share.cpus)
+        self._class = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus)(Actor)
         self._idle: list[_Member] = []
         self._awaited: dict[Any, _Member] = {}  # by the reference or stream that is awaited
-        self._failed_starts = 0
+        self._failed_starts = self._lost = 0
+        self._tended_at = self._placed_at = time.monotonic()
 
     def run(self, next_task: NextTask) -> Iterator[tuple[Any, Any]]:
         """Tasks and their events. Actors are started only as there are tasks for them."""
@@ -63,20 +78,38 @@ class ActorPool:
         try:
             while True:
                 busy = sum(member.task is not None for member in self._awaited.values())
-                while busy + len(waiting) < self._size and (task := next_task()) is not None:
+                while busy + len(waiting) < self._size() and (task := next_task()) is not None:
                     waiting.append(task)
                 if not busy and not waiting:
                     return
                 while waiting and self._idle:
                     self._assign(self._idle.pop(), waiting.popleft())
                     busy += 1
+                # An actor that has no place yet is what asks the autoscaler for a node.
                 for _ in range(busy + len(waiting) - len(self._awaited)):
                     member = _Member(self._class.remote())
                     self._awaited[member.handle.placed.remote()] = member
+                if time.monotonic() - self._tended_at > _WAIT_S:
+                    self._tend(busy, len(waiting))
                 yield from self._listen()
         finally:
             for member in (*self._idle, *self._awaited.values()):
                 ray.kill(member.handle)
+            metrics.report(workers_busy=0, tasks_waiting=0, workers_lost=self._lost)
+
+    def _tend(self, busy: int, waiting: int) -> None:
+        self._tended_at = now = time.monotonic()
+        metrics.report(workers_busy=busy, tasks_waiting=waiting, workers_lost=self._lost)
+        while self._idle and now - self._idle[0].heard_at > IDLE_S:
+            ray.kill(self._idle.pop(0).handle)
+        unplaced = [source for source, member in self._awaited.items() if not member.node]
+        if len(unplaced) < len(self._awaited):
+            self._placed_at = now
+        elif now - self._placed_at > _REMIND_S:
+            self._placed_at = now
+            log.warning("Waiting for a node with %s: the cluster has none now.", self._share)
+        for source in unplaced[::-1][: max(0, len(self._awaited) - busy - waiting)]:
+            ray.kill(self._awaited.pop(source).handle)
 
     def _assign(self, member: _Member, task: Any) -> None:
         member.task, member.heard_at = task, time.monotonic()
@@ -95,25 +128,22 @@ class ActorPool:
             except RayError:
                 yield from self._lose(source, "the worker crashed, or was killed")
         for source in silent:
-            heard_at = self._awaited[source].heard_at
-            is_starting = self._awaited[source].task is None
-            limit_s = max(self._stall_timeout_s, _START_S * is_starting)
-            if heard_at is not None and now - heard_at > limit_s:
-                reason = f"the worker hung: no progress in {limit_s:g} s"
-                yield from self._lose(source, reason)
+            member = self._awaited[source]
+            limit_s = max(self._stall_timeout_s, _START_S * (member.task is None))
+            if member.node and now - member.heard_at > limit_s:
+                yield from self._lose(source, f"the worker hung: no progress in {limit_s:g} s")
 
     def _receive(self, source: Any, now: float) -> Iterator[tuple[Any, Any]]:
         member = self._awaited[source]
-        if member.task is None:
+        if member.node is None:
+            member.node = ray.get(source)
+            self._awaited[member.handle.start.remote(*self._start_with)] = self._awaited.pop(source)
+        elif member.task is None:
             if problem := ray.get(source):
                 yield from self._lose(source, problem)
                 return
-            del self._awaited[source]
-            if member.heard_at is None:
-                self._awaited[member.handle.start.remote(*self._start_with)] = member
-            else:
-                self._failed_starts = 0
-                self._idle.append(member)
+            self._failed_starts = 0
+            self._idle.append(self._awaited.pop(source))
         elif (reference := next(source, None)) is None:
             member.task = None
             self._idle.append(self._awaited.pop(source))
@@ -126,9 +156,11 @@ class ActorPool:
     def _lose(self, source: Any, reason: str) -> Iterator[tuple[Any, Lost]]:
         member = self._awaited.pop(source)
         ray.kill(member.handle)
+        self._lost += 1
+        lost_node = bool(member.node) and all(n["NodeID"] != member.node for n in capacity.alive())
         if member.task is not None:
-            yield member.task, Lost(reason)
-            return
-        self._failed_starts += 1
-        if self._failed_starts >= max(_MAX_FAILED_STARTS, 2 * self._size):
-            raise HarbatchError(f"Workers cannot start: {reason}")
+            yield member.task, Lost(reason, is_blameless=lost_node)
+        elif not lost_node:
+            self._failed_starts += 1
+            if self._failed_starts >= max(_MAX_FAILED_STARTS, 2 * self._size()):
+                raise HarbatchError(f"Workers cannot start: {reason}")

@@ -1,8 +1,10 @@
 """What stages and pools say to each other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from harbatch.downloads import Download
 
 # A worker turns a task into a stream of events. Each event also shows that it has not hung.
 Worker = Callable[[Any], Iterator[Any]]
@@ -15,6 +17,16 @@ class Lost:
     """The last event of a task whose worker crashed, hung or raised."""
 
     reason: str
+    is_blameless: bool = False  # its whole node went, as spot nodes do
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a stage's workers use. Places are resolved paths or s3:// addresses."""
+
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    weights: Sequence[Download] = ()
 
 
 def describe(error: BaseException) -> str:

@@ -8,18 +8,19 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from harbatch.cluster.events import Lost, MakeWorker, NextTask, describe
+from harbatch.cluster.events import Lost, MakeWorker, Needs, NextTask, describe
 from harbatch.errors import HarbatchError, UsageError
 from harbatch.settings import Compute
 
-_MAX_CORES_FOR_A_GPU = 4
+STALL_TIMEOUT_S = 3600.0  # for stages that have no setting for it
+_NO_NEEDS = Needs()
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _local_gpus() -> int:
+def local_gpus() -> int:
     # Importing torch takes seconds, so first see whether there is a driver at all.
     if not ctypes.util.find_library("nvcuda" if sys.platform == "win32" else "cuda"):
         return 0
@@ -29,43 +30,42 @@ def _local_gpus() -> int:
 
 
 def check_device(settings: Compute) -> None:
-    if settings.device == "cuda" and not _is_remote(settings) and not _local_gpus():
+    if settings.device == "cuda" and not is_remote(settings) and not local_gpus():
         raise UsageError(
             "--device is cuda, but torch finds no GPU here. Check the NVIDIA driver and that "
             "torch is a CUDA build, or use --device cpu."
         )
 
 
-def _is_remote(settings: Compute) -> bool:
+def is_remote(settings: Compute) -> bool:
     in_users_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     return settings.workers != 0 and bool(settings.address or in_users_ray)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pool:
-    size: int
+    """One worker in this process. `RayPool` has the same methods."""
+
     device: str
     threads: int
-    on_ray: bool
+
+    @property
+    def size(self) -> int:
+        """How many workers it wants now."""
+        return 1
+
+    def export(self, **figures: float) -> None:
+        """To Ray's metrics, where there is a Ray."""
 
     @contextmanager
     def events(
-        self, make: MakeWorker, next_task: NextTask, stall_timeout_s: float = float("inf")
+        self, make: MakeWorker, next_task: NextTask, stall_timeout_s: float = STALL_TIMEOUT_S
     ) -> Iterator[Iterator[tuple[Any, Any]]]:
         """Each task with each of its events, until no task is left or running."""
-        stream: Any
-        if self.on_ray:
-            from harbatch.cluster.actors import ActorPool
-
-            stream = ActorPool(make, self.size, self.device, self.threads, stall_timeout_s).run(
-                next_task
-            )
-        else:
-            stream = self._inline(make, next_task)
-        with closing(stream):
+        with closing(self._run(make, next_task, stall_timeout_s)) as stream:
             yield stream
 
-    def _inline(self, make: MakeWorker, next_task: NextTask) -> Iterator[tuple[Any, Any]]:
+    def _run(self, make: MakeWorker, next_task: NextTask, stall_timeout_s: float) -> Any:
         worker = make(self.device, self.threads)
         while (task := next_task()) is not None:
             try:
@@ -74,45 +74,49 @@ class Pool:
             except Exception as error:
                 yield task, Lost(describe(error))
 
-    def finish(self, make: MakeWorker, tasks: list[Any], attempts: int = 3) -> Iterator[Any]:
-        """The events of tasks that must all succeed, and that can safely run again."""
+    @property
+    def _attempts(self) -> int:
+        return 1
+
+    def finish(
+        self, make: MakeWorker, tasks: list[Any], stall_timeout_s: float = STALL_TIMEOUT_S
+    ) -> Iterator[Any]:
+        """The events of tasks that must all succeed, and that can safely run again.
+
+        An event of None only shows that its worker has not hung.
+        """
         queue, failures = tasks[::-1], dict.fromkeys(map(id, tasks), 0)
-        with self.events(make, lambda: queue.pop() if queue else None) as events:
+        with self.events(make, lambda: queue.pop() if queue else None, stall_timeout_s) as events:
             for task, event in events:
-                if not isinstance(event, Lost):
+                if isinstance(event, Lost):
+                    failures[id(task)] += not event.is_blameless
+                    if failures[id(task)] == self._attempts:
+                        raise HarbatchError(f"The run stopped: {event.reason}")
+                    queue.append(task)
+                elif event is not None:
                     yield event
-                    continue
-                failures[id(task)] += 1
-                if failures[id(task)] == attempts or not self.on_ray:
-                    raise HarbatchError(f"The run stopped: {event.reason}")
-                queue.append(task)
 
 
 @contextmanager
-def open_pool(settings: Compute, *, can_use_gpu: bool, alone: bool = False) -> Iterator[Pool]:
-    """`alone` asks for one worker with many cores, in place of one for each core."""
+def open_pool(
+    settings: Compute,
+    needs: Needs = _NO_NEEDS,
+    *,
+    can_use_gpu: bool,
+    is_small: bool = False,
+    team: int | None = None,
+) -> Iterator[Pool]:
+    """`is_small` work is not worth starting Ray for. A `team` works on one task, a GPU each."""
     check_device(settings)
-    wants_gpu = can_use_gpu and settings.device != "cpu"
-    if settings.workers == 0:
-        yield Pool(1, "cuda" if wants_gpu and _local_gpus() else "cpu", cores(), on_ray=False)
+    remote, wants_gpu = is_remote(settings), can_use_gpu and settings.device != "cpu"
+    wants_gpu = wants_gpu and (remote or bool(local_gpus()))
+    if settings.workers == 0 or (is_small and settings.workers is None and not settings.address):
+        yield Pool("cuda" if wants_gpu and local_gpus() else "cpu", cores())
         return
-    import ray
+    from harbatch.cluster import provisions, ray_pool, session
 
-    from harbatch.cluster import session
-
-    remote = _is_remote(settings)
-    with session.connected(settings.address, max(cores(), settings.workers or 0)):
-        resources = ray.cluster_resources()
-        cpus, gpus = max(1, int(resources.get("CPU", 0))), int(resources.get("GPU", 0))
-        if settings.device == "cuda" and not gpus:
-            raise UsageError("--device is cuda, but the Ray cluster has no GPU.")
-        if wants_gpu and gpus and (remote or _local_gpus()):
-            threads = max(1, min(_MAX_CORES_FOR_A_GPU, cpus // gpus))
-            yield Pool(1 if alone else min(settings.workers or gpus, gpus), "cuda", threads, True)
-        elif alone:
-            widest = max(
-                int(node["Resources"].get("CPU", 1)) for node in ray.nodes() if node["Alive"]
-            )
-            yield Pool(1, "cpu", min(widest, 8), on_ray=True)
-        else:
-            yield Pool(min(settings.workers or cpus, cpus), "cpu", 1, on_ray=True)
+    with (
+        session.connected(settings.address, max(cores(), settings.workers or 0)),
+        provisions.provided(needs if remote else _NO_NEEDS) as provided,
+    ):
+        yield ray_pool.RayPool.fitted(settings, wants_gpu, team, provided)

@@ -42,6 +42,11 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
 
 
 def _join(address: str) -> None:
+    if address.startswith(("http://", "https://")):
+        raise UsageError(
+            "--address is a dashboard's, which only `harbatch submit` takes. On a node of the "
+            "cluster, give `auto` or HOST:6379."
+        )
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
@@ -73,6 +78,14 @@ def _start_private(stack: ExitStack, cpus: int) -> None:
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+
+
+def token() -> str | None:
+    """The user's token for a cluster, from the places where Ray looks."""
+    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray/auth_token")
+    return os.environ.get("RAY_AUTH_TOKEN") or (
+        path.read_text().strip() if path.is_file() else None
+    )
 
 
 def is_private() -> bool:

@@ -1,9 +1,12 @@
 """An output folder, in which every file appears whole or not at all."""
 
 import json
+import tempfile
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -32,6 +35,15 @@ class Folder:
         """Be its only writer. Within this, `check_claim` raises if that has stopped being so."""
         with files.backend(self.uri).claim(self.uri, self / WORK) as self.check_claim:
             yield
+
+    def check_writable(self) -> None:
+        """Raises if it is not. Leaves nothing behind, not even the folder."""
+        if files.is_s3(self.uri):
+            self.write_bytes(name := f"{WORK}/{uuid.uuid4().hex}.tmp", b"")
+            self.delete(name)
+        else:
+            nearest = next(p for p in (Path(self.uri), *Path(self.uri).parents) if p.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
 
     def list(self, name: str) -> dict[str, Entry]:
         """The files directly in a subfolder, by name."""

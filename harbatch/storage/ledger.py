@@ -6,6 +6,7 @@ written last and is the commit. A shard may name one that it replaces, which is 
 """
 
 import re
+import threading
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -88,6 +89,7 @@ class Ledger:
 
     def __init__(self, folder: Folder, schemas: Mapping[str, pa.Schema]) -> None:
         self._folder, self._schemas = folder, schemas
+        self._changing = threading.RLock()
         listing = _listing(folder, schemas)
         self.shards = {shard.name: shard for shard in _committed(listing)}
         for table, names in listing.items():
@@ -105,9 +107,11 @@ class Ledger:
     ) -> None:
         """Add a shard, after removing any earlier rows of its videos.
 
-        `videos` is called once the rows have been written, so that it can count them.
+        `videos` is called once the rows have been written, so that it can count them. Threads
+        may commit different videos at once.
         """
-        self.remove(video_ids)
+        with self._changing:
+            self.remove(video_ids)
         self._write(rows, videos, replaces="")
 
     def remove(self, video_ids: Collection[str]) -> None:
@@ -143,13 +147,14 @@ class Ledger:
         for table, schema in self._schemas.items():
             self._folder.write_table(f"{table}/{name}", schema, rows[table])
         videos = make_videos()
-        self._folder.check_claim()
         schema = tables.VIDEOS.with_metadata({**tables.VIDEOS.metadata, _REPLACES: replaces})
-        self._folder.write_table(f"{VIDEOS}/{name}", schema, [videos])
-        for empty in [shard.name for shard in self.shards.values() if not len(shard.videos)]:
-            self._delete(self.shards.pop(empty).name)  # it only stood in for the schema
-        self.shards[name] = Shard(name, videos)
-        self._index(self.shards[name])
+        with self._changing:
+            self._folder.check_claim()
+            self._folder.write_table(f"{VIDEOS}/{name}", schema, [videos])
+            for empty in [shard.name for shard in self.shards.values() if not len(shard.videos)]:
+                self._delete(self.shards.pop(empty).name)  # it only stood in for the schema
+            self.shards[name] = Shard(name, videos)
+            self._index(self.shards[name])
 
     def _index(self, shard: Shard) -> None:
         self._shard_of.update(dict.fromkeys(shard.videos["video_id"].to_pylist(), shard.name))

@@ -83,13 +83,13 @@ def running(
     """Claim `out`. `fixed` are the settings that decide its rows, and `writes` its files' names."""
     folder = Folder(out)
     try:
-        _check_owner(folder, stage, fixed, writes)  # before the claim, which leaves a file
+        check_owner(folder, stage, fixed, writes)  # before the claim, which leaves a file
     except OSError as error:
         raise UsageError(f"--out cannot be used: {error}") from None
     with folder.claimed():
         fresh = {"harbatch": VERSION, "format": tables.FORMAT, "stage": stage}
         fresh |= {"settings": settings.model_dump(exclude={"address"}), "fixed": dict(fixed)}
-        run = Run(folder, _check_owner(folder, stage, fixed, ()), fresh)
+        run = Run(folder, check_owner(folder, stage, fixed, ()), fresh)
         try:
             yield run
         except BaseException as error:
@@ -102,7 +102,7 @@ def running(
             run.save(state="finished")
 
 
-def _check_owner(
+def check_owner(
     folder: Folder, stage: str, fixed: Mapping[str, Any], writes: Sequence[str]
 ) -> dict[str, Any] | None:
     if (earlier := find_run(folder)) is None:

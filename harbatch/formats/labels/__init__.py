@@ -5,6 +5,8 @@ from harbatch.formats.labels import ava, kinetics, label_studio, table
 from harbatch.formats.labels.rows import BadRow, LabelRow
 from harbatch.storage import sheets
 
+__all__ = ["BadRow", "read_labels"]
+
 
 def read_labels(uri: str) -> list[LabelRow | BadRow]:
     if not (rows := _read(uri)):

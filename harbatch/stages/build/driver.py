@@ -3,10 +3,13 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from harbatch.cluster.events import Needs
 from harbatch.cluster.pool import Pool, check_device, open_pool
 from harbatch.errors import UsageError
 from harbatch.formats.spreadsheet import csv_bytes
@@ -23,11 +26,16 @@ from harbatch.stages.build.annotations import (
 from harbatch.stages.build.card import FILES, LEFT_OUT, SPLIT_VIDEOS, Card, clip_file
 from harbatch.stages.build.cutting import Block, Cutter, Find, Found, Shape, Write, blocks_of
 from harbatch.stages.extraction import Extraction
+from harbatch.storage import files
 from harbatch.storage.runs import Run, digest, running
 
 MAX_FPS = 30.0
 RAY_ABOVE_ROWS = 20_000_000  # below this, starting Ray takes longer than it saves
 _NOT_FIXED = {"keypoints", "labels", "out", "skip_bad_rows", *Compute.model_fields}
+
+
+def fixed_settings(settings: BuildSettings) -> dict[str, Any]:
+    return settings.model_dump(exclude=_NOT_FIXED)
 
 
 def build(settings: BuildSettings) -> Card:
@@ -37,20 +45,19 @@ def build(settings: BuildSettings) -> Card:
     videos = {v.video_id: v for extraction in extractions[::-1] for v in extraction.videos()}
     labelling = read_annotations(settings, sorted(videos.values(), key=lambda v: v.uri))
     annotations = labelling.annotations
-    fixed = settings.model_dump(exclude=_NOT_FIXED)
+    fixed = fixed_settings(settings)
     with running(settings.out, "build", settings, fixed, FILES) as run:
-        inputs = digest([fixed, *annotations, *labelling.left_out, *labelling.incomplete])
+        # Where a label file lies is no input: a submitted job's copy of it moves.
+        rows_read = (replace(a, where=files.name_of(a.where)) for a in annotations)
+        unused = ((files.name_of(row.where), row.reason) for row in labelling.left_out)
+        inputs = digest([fixed, *rows_read, *unused, *labelling.incomplete])
         if run.is_up_to_date(inputs):
             return Card.read(run.folder)
         shards = {a.video.shard_uri for a in annotations}
         rows = sum(sum(s.videos["poses"].to_numpy()) for e in extractions for s in e.shards)
-        if (
-            settings.workers is None
-            and not settings.address
-            and (len(shards) < 2 or rows < RAY_ABOVE_ROWS)
-        ):
-            settings = settings.model_copy(update={"workers": 0})
-        with open_pool(settings, can_use_gpu=False) as pool:
+        needs = Needs([e.folder.uri for e in extractions], [run.folder.uri])
+        is_small = len(shards) < 2 or rows < RAY_ABOVE_ROWS
+        with open_pool(settings, needs, can_use_gpu=False, is_small=is_small) as pool:
             return _Builder(settings, run, pool, extractions, labelling).build(inputs)
 
 

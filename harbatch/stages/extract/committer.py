@@ -1,6 +1,7 @@
 """Compacts pieces into shards, in the background so that workers never wait for it."""
 
 import itertools
+import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,7 @@ from harbatch.storage.ledger import Ledger
 
 SHARD_BYTES = 128 * 2**20  # in memory; about half of that as Parquet
 _PIECES_AHEAD = 8
+_SHARDS_AT_ONCE = 8  # one core cannot write Parquet as fast as a large cluster makes rows
 
 
 class Committer:
@@ -33,14 +35,15 @@ class Committer:
         self._videos_per_shard, self._failed_before = videos_per_shard, failed_before
         self._pending: list[list[Part]] = []
         self._pending_bytes = 0
-        # The rest belongs to the one background thread, which takes its jobs in order.
-        self._thread = ThreadPoolExecutor(1, "commit")
+        self._threads = ThreadPoolExecutor(_SHARDS_AT_ONCE, "commit")
+        self._counting = threading.Lock()
         self._jobs: deque[Future[None]] = deque()
         self._needed: Counter[str] = Counter()  # how many of its parts each piece still holds
 
     def expect(self, parts: list[Part]) -> None:
         """Every saved part passes here first, and later through `add` or `discard`."""
-        self._submit(self._needed.update, [part.piece for part in parts if part.piece])
+        with self._counting:
+            self._needed.update(part.piece for part in parts if part.piece)
 
     def add(self, parts: list[Part]) -> None:
         video, error = parts[0].video, parts[0].error
@@ -67,11 +70,11 @@ class Committer:
             self._jobs.popleft().result()
 
     def close(self) -> None:
-        """Lets the commit under way end. The pieces of later ones wait for the next run."""
-        self._thread.shutdown(cancel_futures=True)
+        """Lets the commits under way end. The pieces of later ones wait for the next run."""
+        self._threads.shutdown(cancel_futures=True)
 
     def _submit(self, function: Any, argument: Any) -> None:
-        self._jobs.append(self._thread.submit(function, argument))
+        self._jobs.append(self._threads.submit(function, argument))
 
     def _flush(self) -> None:
         if self._pending:
@@ -120,11 +123,12 @@ class Committer:
 
     def _release(self, parts: list[Part]) -> None:
         pieces = [part.piece for part in parts if part.piece]
-        self._needed.subtract(pieces)
-        spent = [piece for piece in set(pieces) if not self._needed[piece]]
+        with self._counting:
+            self._needed.subtract(pieces)
+            spent = [piece for piece in set(pieces) if not self._needed[piece]]
+            for piece in spent:
+                del self._needed[piece]
         self._folder.delete(*spent)
-        for piece in spent:
-            del self._needed[piece]
 
 
 def _video_row(parts: list[Part]) -> dict[str, Any]:

@@ -6,19 +6,20 @@ from functools import partial
 from typing import Any
 
 from harbatch import progress, tables
-from harbatch.cluster.events import Lost, Worker
+from harbatch.cluster.events import Lost, Needs, Worker
 from harbatch.cluster.pool import check_device, open_pool
 from harbatch.errors import HarbatchError, UsageError
-from harbatch.pose import packs
+from harbatch.pose.packs import Pack
 from harbatch.settings import ExtractSettings
 from harbatch.skeleton import SKELETONS
 from harbatch.stages.extract.committer import Committer
-from harbatch.stages.extract.messages import Advance, Cut, Finished, Saved, Using
+from harbatch.stages.extract.messages import Advance, Cut, Finished, Job, Saved, Using
 from harbatch.stages.extract.meter import Meter
 from harbatch.stages.extract.pieces import PIECES, find_parts
 from harbatch.stages.extract.planning import make_plan
 from harbatch.stages.extract.schedule import Schedule
 from harbatch.stages.outputs import KEYPOINTS
+from harbatch.stages.packs import open_pack
 from harbatch.stages.summary import VideoSummary, summarise
 from harbatch.storage import forgotten
 from harbatch.storage.ledger import VIDEOS, Ledger
@@ -27,17 +28,18 @@ from harbatch.storage.sources import find_videos
 from harbatch.video.opening import check_decoder
 
 RANGE_FRAMES = 3000  # a few minutes' work for one core, even in a crowd
+_PATHS_CHECKED = 50  # of the videos, on each node of a cluster
 
 
 def fixed_settings(settings: ExtractSettings) -> dict[str, Any]:
     """Those that decide the rows."""
-    size_px = settings.detect_size or packs.named(settings.models).detect_size_px
+    size_px = settings.detect_size or open_pack(settings.models).detect_size_px
     fixed = settings.model_dump(include={"models", "exact", "fps", "skeleton"})
     return {**fixed, "detect_size": size_px}
 
 
 def extract(settings: ExtractSettings) -> VideoSummary:
-    pack = packs.named(settings.models)
+    pack = open_pack(settings.models)
     if settings.device == "cuda" and not pack.runs_on_cuda:
         raise UsageError(f"The pack {pack.name} runs on CPUs only; use --device cpu, or rtm-s.")
     check_device(settings)
@@ -82,19 +84,27 @@ def extract(settings: ExtractSettings) -> VideoSummary:
         return summary
 
 
-def _make_worker(settings: ExtractSettings, range_frames: int, device: str, threads: int) -> Worker:
+def _make_worker(
+    settings: ExtractSettings, pack: Pack, range_frames: int, device: str, threads: int
+) -> Worker:
     from harbatch.stages.extract.worker import Extractor  # the driver needs no networks
 
-    return Extractor(settings, range_frames, device, threads)
+    return Extractor(settings, pack, range_frames, device, threads)
 
 
 def _work(
     settings: ExtractSettings, schedule: Schedule, committer: Committer, meter: Meter
 ) -> None:
-    make = partial(_make_worker, settings, RANGE_FRAMES)
-    with open_pool(settings, can_use_gpu=packs.named(settings.models).runs_on_cuda) as pool:
-        next_task = partial(schedule.next_task, pool.size, settings.videos_per_shard)
-        meter.run.record["workers"] = pool.size
+    pack = open_pack(settings.models)
+    make = partial(_make_worker, settings, pack, RANGE_FRAMES)
+    needs = Needs(schedule.sample(_PATHS_CHECKED), [settings.out], pack.files)
+    with open_pool(settings, needs, can_use_gpu=pack.runs_on_cuda) as pool:
+
+        def next_task() -> list[Job] | None:
+            meter.run.record["workers"] = pool.size
+            return schedule.next_task(pool.size, settings.videos_per_shard)
+
+        meter.export = pool.export
         with pool.events(make, next_task, settings.stall_timeout) as events:
             supervise(events, schedule, committer, meter)
 
@@ -117,8 +127,8 @@ def supervise(
                     schedule.on_saved(task, parts)
                 case Finished():
                     schedule.on_finished(task)
-                case Lost(reason):
-                    schedule.on_lost(task, reason)
+                case Lost(reason, is_blameless):
+                    schedule.on_lost(task, reason, is_blameless)
             committer.check()
             try:
                 schedule.check_health()

@@ -11,6 +11,7 @@ from harbatch.storage import files
 from harbatch.storage.runs import Run
 
 RECORD_INTERVAL_S = 10.0
+SHOW_INTERVAL_S = 0.2
 
 
 class Meter:
@@ -19,6 +20,8 @@ class Meter:
         self.advance, self._done = Advance(), 0
         self._problems: dict[str, dict[str, Any]] = {}
         self._began = self._recorded = time.monotonic()
+        self._shown = 0.0
+        self.export: Callable[..., None] = lambda **_: None
 
     def deliver(self, parts: list[Part]) -> None:
         self._done += 1
@@ -54,11 +57,19 @@ class Meter:
         }
 
     def report(self, show: Callable[[float, str], None], total_bytes: float) -> None:
+        if time.monotonic() - self._shown < SHOW_INTERVAL_S:
+            return
+        self._shown = time.monotonic()
         figures = self.figures(min(0.999, self.advance.bytes / max(total_bytes, 1)))
         words = "{videos_done:,} of {videos:,} videos, {frames_per_second:,.0f} frames/s".format(
             **figures
         )
         show(figures["share"], words)
+        self.export(
+            **{n: figures[n] for n in ("frames_per_second", "video_hours_per_hour", "videos_done")},
+            videos_waiting=self._videos - figures["videos_done"],
+            videos_failed=sum(problem["videos"] for problem in self._problems.values()),
+        )
         if time.monotonic() - self._recorded > RECORD_INTERVAL_S:
             self._recorded = time.monotonic()
             with suppress(OSError):  # only `status` reads it, and a commit will report the cause

@@ -55,6 +55,11 @@ class Schedule:
     def has_work(self) -> bool:
         return bool(self._queue or self._urgent)
 
+    def sample(self, count: int) -> list[str]:
+        """The addresses of some of the videos to do."""
+        videos = [*(job.video for job in self._urgent), *self._queue]
+        return [video.uri for video in videos[:: 1 + len(videos) // count] if video.size]
+
     def next_task(self, workers: int, most: int = MAX_BATCH_VIDEOS) -> list[Job] | None:
         while self._urgent:
             if (job := self._urgent.popleft()).video.uri not in self._done:
@@ -98,13 +103,13 @@ class Schedule:
                 else:
                     self._mend(chain)
 
-    def on_lost(self, task: list[Job], reason: str) -> None:
+    def on_lost(self, task: list[Job], reason: str, is_blameless: bool = False) -> None:
         """Only a video that was alone can be blamed. Those of a batch are tried one by one."""
         for job in task:
             if job.video.uri in self._done:
                 continue
             key = (job.video.uri, job.number)
-            self._attempts[key] += len(task) == 1
+            self._attempts[key] += len(task) == 1 and not is_blameless
             if self._attempts[key] < ATTEMPTS:
                 self._urgent.appendleft(job)  # at once, so that a common cause soon shows
             else:

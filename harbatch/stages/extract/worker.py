@@ -12,7 +12,9 @@ import pyarrow as pa
 from harbatch import tables
 from harbatch.cluster.events import describe
 from harbatch.errors import VideoError
-from harbatch.pose import loading, packs
+from harbatch.pose import loading
+from harbatch.pose.interfaces import PoseModels
+from harbatch.pose.packs import Pack
 from harbatch.settings import ExtractSettings
 from harbatch.skeleton import SKELETONS
 from harbatch.stages import keypoints
@@ -31,26 +33,27 @@ REPORT_INTERVAL_S = 0.5
 Result = tuple[Part, pa.Table]
 
 
+def load_models(settings: ExtractSettings, pack: Pack, device: str, threads: int) -> PoseModels:
+    cv2.setNumThreads(1)
+    return loading.load(
+        pack, device, exact=settings.exact, detect_size_px=settings.detect_size, threads=threads
+    )
+
+
 @dataclass
 class Extractor:
     settings: ExtractSettings
+    pack: Pack
     range_frames: int
     device: str
     threads: int
 
     def __post_init__(self) -> None:
-        cv2.setNumThreads(1)
         settings = self.settings
         self._folder = Folder(settings.out)
         self._skeleton = SKELETONS[settings.skeleton]
         self._schema = tables.keypoints(self._skeleton)
-        self._models = loading.load(
-            packs.named(settings.models),
-            self.device,
-            exact=settings.exact,
-            detect_size_px=settings.detect_size,
-            threads=self.threads,
-        )
+        self._models = load_models(settings, self.pack, self.device, self.threads)
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Using | Advance | Cut | Saved | Finished]:
         yield Using(self.device, self._models.precision, self.settings.decoder)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harbatch import progress, tables
-from harbatch.cluster.events import Worker
+from harbatch.cluster.events import Needs, Worker
 from harbatch.cluster.pool import check_device, open_pool
 from harbatch.errors import UsageError
 from harbatch.pose.packs import PACKS
@@ -32,13 +32,13 @@ def label(settings: LabelSettings) -> VideoSummary:
     check_device(settings)
     model = StoredModel.read(settings.model)
     limits = decoding.thresholds(model.spec, settings.threshold or [])
-    given = [uri for uri in settings.sources if _is_extraction(uri)]
+    given = [uri for uri in settings.sources if is_extraction(uri)]
     if given and len(settings.sources) > 1:
         raise UsageError(f"{given[0]} is an output of `extract`, so it must be the only source.")
     writes = (SEGMENTS, WINDOWS, VIDEOS, TRAINED_ON, forgotten.NAME)
     with running(settings.out, "label", settings, {}, writes) as run:
         folder = run.folder
-        extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
+        extracted = None if given else extract(extract_settings(settings, model, folder / EXTRACT))
         extraction = Extraction.open(given[0] if given else folder / EXTRACT)
         if extraction.settings["models"] != model.spec.pack:
             progress.log.warning(
@@ -91,7 +91,7 @@ def label(settings: LabelSettings) -> VideoSummary:
         )
 
 
-def _is_extraction(uri: str) -> bool:
+def is_extraction(uri: str) -> bool:
     try:
         run = find_run(Folder(uri))
     except (OSError, UsageError):  # somebody else's run.json, or a source that listing will explain
@@ -99,7 +99,7 @@ def _is_extraction(uri: str) -> bool:
     return run is not None and run["stage"] == "extract"
 
 
-def _extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
+def extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
     pack = settings.models or model.spec.pack
     if pack not in PACKS and not settings.models:
         raise UsageError(
@@ -165,16 +165,15 @@ def _work(
     rows = pc.sum(
         videos.filter(is_in(videos, [n for task in ids.values() for n in task]))["poses"]
     ).as_py()
-    if (
-        settings.workers is None
-        and not settings.address
-        and (len(tasks) < 2 or rows < RAY_ABOVE_ROWS)
-    ):
-        settings = settings.model_copy(update={"workers": 0})
+    is_small = len(tasks) < 2 or rows < RAY_ABOVE_ROWS
     shards = {extraction.shard_uri(shard): shard for shard in extraction.shards}
     make = partial(_make_worker, model, extraction.skeleton)
-    with open_pool(settings, can_use_gpu=True) as pool, progress.bar("label") as show:
-        for done, (uri, windows) in enumerate(pool.finish(make, tasks), 1):
+    needs = Needs(reads=[extraction.folder.uri])
+    with (
+        open_pool(settings, needs, can_use_gpu=True, is_small=is_small) as pool,
+        progress.bar("label") as show,
+    ):
+        for done, (uri, windows) in enumerate(pool.finish(make, tasks, settings.stall_timeout), 1):
             commit(shards[uri].videos.filter(is_in(shards[uri].videos, ids[uri])), windows)
             show(min(1, done / len(tasks)), f"{done:,} of {len(tasks):,} shards")
     return [{"device": pool.device, "precision": "fp32"}]

@@ -21,6 +21,7 @@ WINDOWS_OVER_A_STEP = 6
 MIN_SHARE = 0.3  # of a window, which a track must last to be more than `unknown`
 BLOCK_STEPS = 6000  # a long video is handled a few minutes at a time, to keep memory flat
 _WINDOWS_AT_ONCE = 1024
+_BATCHES_FOR_A_SIGN_OF_LIFE = 4
 
 
 class Labeller:
@@ -29,7 +30,7 @@ class Labeller:
         self._model, self._skeleton, self._spec = stored.load(device), skeleton, stored.spec
         self._schema = tables.windows(self._spec.classes)
 
-    def __call__(self, videos: Sequence[Video]) -> Iterator[tuple[str, pa.Table]]:
+    def __call__(self, videos: Sequence[Video]) -> Iterator[tuple[str, pa.Table] | None]:
         """Yields the shard's address and its windows. Many tracks and videos share a model call."""
         scored: list[Future[pa.Table]] = []
         # Whole batches side by side scale better than threads within so small a network.
@@ -40,6 +41,8 @@ class Labeller:
                 scored.append(pool.submit(self._score, batch))
                 if len(scored) > 2 * self._threads:
                     scored[-2 * self._threads - 1].result()  # so that cutting does not run ahead
+                if len(scored) % _BATCHES_FOR_A_SIGN_OF_LIFE == 0:
+                    yield None
         table = pa.concat_tables([self._schema.empty_table(), *(part.result() for part in scored)])
         order = [(name, "ascending") for name in ("video_id", "track_id", "start_s")]
         yield videos[0].shard_uri, table.sort_by(order)

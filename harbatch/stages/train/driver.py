@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any
 
 from harbatch import progress
-from harbatch.cluster.events import Worker
+from harbatch.cluster.events import Needs, Worker
 from harbatch.cluster.pool import Pool, check_device, open_pool
-from harbatch.errors import UsageError
 from harbatch.settings import Compute, TrainSettings
 from harbatch.stages.build.card import PEOPLE_MAY_OVERLAP, SPLIT_VIDEOS
 from harbatch.stages.stored_model import METRICS, SPEC, TRAINED_ON, WEIGHTS, keep_aside
@@ -62,10 +61,14 @@ class TrainSummary:
         return "\n".join([*lines, *(f"  Note: {note}" for note in notes), f"Model: {self.out}"])
 
 
+def fixed_settings(settings: TrainSettings) -> dict[str, Any]:
+    return settings.model_dump(exclude=_NOT_FIXED)
+
+
 def train(settings: TrainSettings) -> TrainSummary:
     check_device(settings)
     settings = settings.model_copy(update={"out": files.resolve(settings.out)})
-    main, fixed = planning.plan(settings), settings.model_dump(exclude=_NOT_FIXED)
+    main, fixed = planning.plan(settings), fixed_settings(settings)
     fixed |= {name: getattr(main.spec, name) for name in ("arch", "size")}
     with running(settings.out, "train", settings, fixed, _FILES) as run:
         folder = run.folder
@@ -85,7 +88,7 @@ def train(settings: TrainSettings) -> TrainSummary:
             replace(t, checkpoint=f"{CHECKPOINTS}/{inputs}-{n}.safetensors")
             for n, t in enumerate(trials)
         ]
-        results, pool = run_trials(trials, settings)
+        results, used = run_trials(trials, settings)
 
         first = results[0]
         metrics = {
@@ -105,7 +108,7 @@ def train(settings: TrainSettings) -> TrainSummary:
         folder.write_json(TRAINED_ON, _training_videos(main))
         run.record["datasets"] = [card.out for card in main.data.cards]
         _store(folder, first, metrics, split)
-        run.record["used"] = [{"device": pool.device, "precision": "fp32", "workers": pool.size}]
+        run.record["used"] = [used]
         run.record["weights"] = {WEIGHTS: first.model.sha256}
         run.record["counts"] = {"clips": main.data.count("train"), "steps": metrics["steps"]}
         return TrainSummary(folder.uri, metrics)
@@ -146,17 +149,16 @@ def _make_worker(device: str, threads: int) -> Worker:
     return TrialWorker(device, threads)
 
 
-def run_trials(trials: Sequence[Trial], compute: Compute) -> tuple[list[Trained], Pool]:
+def run_trials(trials: Sequence[Trial], compute: Compute) -> tuple[list[Trained], dict[str, Any]]:
     """Several trials get a worker each. A single one is shared by DDP if --workers asks for that.
 
     A model this small keeps one GPU far from busy, so by default it is not shared.
     """
-    is_single = len(trials) == 1
-    if is_single and compute.workers is None and not compute.address:
-        compute = compute.model_copy(update={"workers": 0})
-    is_shared = is_single and (compute.workers or 0) > 1
+    team = (compute.workers or 1) if len(trials) == 1 else None
+    is_shared = bool(team and team > 1)
+    needs = Needs([card.out for card in trials[0].data.cards], [trials[0].settings.out])
     with (
-        open_pool(compute, can_use_gpu=True, alone=is_single and not is_shared) as pool,
+        open_pool(compute, needs, can_use_gpu=True, is_small=team == 1, team=team) as pool,
         progress.bar("train") as show,
     ):
         if is_shared:
@@ -173,7 +175,8 @@ def run_trials(trials: Sequence[Trial], compute: Compute) -> tuple[list[Trained]
                 )
             else:
                 results[event.trial.checkpoint] = event
-    return [results[trial.checkpoint] for trial in trials], pool
+        used = {"device": pool.device, "precision": "fp32", "workers": pool.size}
+    return [results[trial.checkpoint] for trial in trials], used
 
 
 def _train_shared(
@@ -182,10 +185,6 @@ def _train_shared(
     from harbatch.cluster import ddp
     from harbatch.stages.train.worker import train_share
 
-    if workers > pool.size:
-        raise UsageError(
-            f"--workers is {workers}, but there is room for only {pool.size} on {pool.device}."
-        )
     with _watching(Folder(trial.settings.out) / f"{trial.checkpoint}.done", show):
         ddp.run(partial(train_share, trial), workers, pool.device, pool.threads)
 

@@ -1,22 +1,17 @@
-"""A job file: any of the four stages, in order, each reading the one before it."""
+"""From a job file to each stage's checked settings."""
 
 import difflib
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from harbatch import settings
 from harbatch.errors import UsageError
-from harbatch.formats.labels import read_labels
-from harbatch.pose import packs
-from harbatch.progress import log
+from harbatch.pose.packs import PACKS
 from harbatch.stages.build.annotations import FOLDERS
 from harbatch.storage import files, sheets
 from harbatch.storage.folder import Folder
-from harbatch.storage.sources import find_videos
 
 STAGES: dict[str, type[settings.Settings]] = {
     "extract": settings.ExtractSettings,
@@ -30,33 +25,10 @@ READS = {
     "train": {"datasets": "build"},
     "label": {"sources": "extract", "model": "train"},
 }
-_PATHS = ("sources", "keypoints", "labels", "datasets", "model", "from_")
+PATHS = ("sources", "keypoints", "labels", "datasets", "model", "from_")
 
 
-@dataclass(frozen=True)
-class JobSummary:
-    stages: dict[str, Any]
-
-    @property
-    def exit_code(self) -> int:
-        return max(getattr(result, "exit_code", 0) for result in self.stages.values())
-
-    def __str__(self) -> str:
-        return "\n\n".join(f"{name}:\n{result}" for name, result in self.stages.items())
-
-
-def run(uri: str, functions: Mapping[str, Callable[..., Any]]) -> JobSummary:
-    """`functions` has each stage's, by name."""
-    stages = load(uri)
-    _probe(stages)
-    results = {}
-    for name, chosen in stages.items():
-        log.info("Stage: %s", name)
-        results[name] = functions[name](**chosen.model_dump(exclude_unset=True))
-    return JobSummary(results)
-
-
-def load(uri: str) -> dict[str, settings.Settings]:
+def load(uri: str, address: str | None = None) -> dict[str, Any]:
     """Every stage's checked settings. Nothing but the job file is read."""
     uri = files.resolve(uri)
     try:
@@ -75,7 +47,10 @@ def load(uri: str) -> dict[str, settings.Settings]:
         if not isinstance(given := job[name] or {}, dict) or "out" in given:
             raise UsageError(f"In {uri}, {name} must be a mapping of its flags, without `out`.")
         values = {_field(key): value for key, value in given.items()}
-        values |= {key: _from(here, values[key]) for key in _PATHS if key in values}
+        values |= {key: _from(here, values[key]) for key in PATHS if key in values}
+        if isinstance(values.get("models"), str) and values["models"] not in PACKS:
+            values["models"] = _from(here, values["models"])
+        values |= {"address": address} if address else {}
         earlier = {key: out / stage for key, stage in READS.get(name, {}).items() if stage in job}
         try:
             stages[name] = STAGES[name].checked(**earlier | values, out=out / name)
@@ -96,20 +71,6 @@ def _from(folder: str, value: Any) -> Any:
         return value
     is_absolute = os.path.isabs(os.path.expanduser(value))
     return value if is_absolute else files.join(folder, value.removeprefix("./"))
-
-
-def _probe(stages: dict[str, Any]) -> None:
-    """What a late stage needs should not turn out to be missing after a week of the first."""
-    if "extract" in stages:
-        packs.named(stages["extract"].models)
-    for source in stages["build"].labels if "build" in stages else ():
-        if source != FOLDERS:
-            read_labels(files.resolve(source))
-    if "label" in stages and len(stages) > 1:
-        made = {stage.out for stage in stages.values()}
-        for source in set(stages["label"].sources) - made:
-            if not files.stat(Folder(source) / "run.json"):
-                find_videos([source])
 
 
 def schema() -> dict[str, Any]:

@@ -1,0 +1,69 @@
+"""A pool that is fitted to a Ray cluster."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from harbatch.cluster import capacity, metrics
+from harbatch.cluster.actors import ActorPool
+from harbatch.cluster.capacity import Share
+from harbatch.cluster.events import MakeWorker, NextTask
+from harbatch.cluster.pool import Pool
+from harbatch.cluster.provisions import Provisions
+from harbatch.errors import UsageError
+from harbatch.settings import Compute
+
+ATTEMPTS = 3
+MAX_CORES_ALONE = 8
+_RECOUNT_S = 2.0
+
+
+@dataclass
+class RayPool(Pool):
+    share: Share
+    most: int | None
+    provisions: Provisions
+    _counted: tuple[float, int] = (-_RECOUNT_S, 0)  # when, and how many
+
+    @classmethod
+    def fitted(
+        cls, settings: Compute, wants_gpu: bool, team: int | None, provisions: Provisions
+    ) -> "RayPool":
+        if wants_gpu and capacity.obtain(Share(1, 1)):
+            share = capacity.gpu_share(1 if team else settings.actors_per_gpu, settings.workers)
+        elif wants_gpu and settings.device == "cuda":
+            raise UsageError(
+                "--device is cuda, but the Ray cluster has no node with a GPU and a CPU core, and "
+                "no autoscaler is starting one. Add such a node, or use --device cpu."
+            )
+        elif capacity.obtain(Share(1)):
+            share = Share(min(capacity.widest(), MAX_CORES_ALONE) if team == 1 else 1)
+        else:
+            raise UsageError(
+                "The Ray cluster offers no CPU core, and no autoscaler is starting a node with one."
+            )
+        device = "cuda" if share.gpus else "cpu"
+        if team and not capacity.obtain(share, team):
+            raise UsageError(
+                f"--workers is {team}, but there is room for only {share.room()} on {device}."
+            )
+        return cls(device, share.cpus, share, team or settings.workers, provisions)
+
+    @property
+    def size(self) -> int:
+        """Beyond the present nodes only where --workers says how far to go."""
+        if (now := time.monotonic()) - self._counted[0] >= _RECOUNT_S:
+            room = self.most if self.most and capacity.may_grow() else self.share.room()
+            self._counted = (now, max(1, min(room, self.most or room)))
+        return self._counted[1]
+
+    def export(self, **figures: float) -> None:
+        metrics.report(**figures)
+
+    def _run(self, make: MakeWorker, next_task: NextTask, stall_timeout_s: float) -> Any:
+        actors = ActorPool(make, lambda: self.size, self.share, self.provisions, stall_timeout_s)
+        return actors.run(next_task)
+
+    @property
+    def _attempts(self) -> int:
+        return ATTEMPTS

@@ -1,0 +1,1 @@
+"""A job file: any of the four stages, in order, each reading the one before it."""
