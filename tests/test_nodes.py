@@ -71,7 +71,7 @@ class TestOneCluster:
             (tmp_path / f"{name}.yaml").write_text(json.dumps({"out": f"s3://lab/{name}"} | stages))
         submit = [*COMMAND, "submit", str(tmp_path / "remote.yaml"), "--address", DASHBOARD]
         # Ray would send the job to this address, and send no token without its mode.
-        variables = os.environ | {"RAY_ADDRESS": "http://127.0.0.1:9", "RAY_AUTH_MODE": ""}
+        variables = os.environ | {"RAY_ADDRESS": "http://127.0.0.1:9", "RAY_AUTH_MODE": "disabled"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(submit, env=variables, **pipes) as first:
             assert any("Stage: extract" in line for line in first.stdout), first.stderr.read()
@@ -188,6 +188,10 @@ def test_the_autoscaler_is_asked_for_gpus_up_to_the_workers(tmp_path):
         },
         "head_node_type": "ray.head.default",
         "max_workers": 3,
+        "auth": {},
+        "file_mounts": {},
+        "idle_timeout_minutes": 5,
+        **{f"{name}_commands": [] for name in ("setup", "head_setup", "worker_setup")},
         "available_node_types": {
             name: {"resources": resources, "node_config": {}, "max_workers": 3 * (name == "gpu")}
             for name, resources in kinds.items()

@@ -15,8 +15,9 @@ from harbatch.action import metrics
 from harbatch.action.training import Trainer
 from harbatch.cluster import session
 from harbatch.skeleton import BODY25
+from harbatch.stages import learner
 from harbatch.stages.stored_model import StoredModel
-from harbatch.stages.train import data, worker
+from harbatch.stages.train import data
 from tests.support.outputs import cli, extraction, person
 
 
@@ -86,7 +87,7 @@ def test_calibration_recovers_a_known_temperature():
 )
 def test_resuming_gives_the_same_weights(tmp_path, monkeypatch, settings):
     monkeypatch.setattr(tables, "ROW_GROUP_BYTES", 1)
-    monkeypatch.setattr(worker, "CHECKPOINT_INTERVAL_S", 0)
+    monkeypatch.setattr(learner, "CHECKPOINT_INTERVAL_S", 0)
     clips, steps, real = dataset(tmp_path), [], Trainer.train_step
     harbatch.train(clips, tmp_path / "whole", epochs=12, **settings)
 

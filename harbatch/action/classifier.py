@@ -29,6 +29,7 @@ class Classifier(nn.Module):
             self.features.size,
             len(spec.classes),
             spec.arch == "convact",
+            spec.frames_per_token,
         )
         self.novelty = Novelty(len(spec.classes), self.features.size)
 

@@ -1,6 +1,7 @@
 """The Action Transformer (Mazzia et al., 2021): one token for each frame, and a class token.
 
-ConvAcT is the same with one convolution in front. The four sizes are in `spec.py`.
+ConvAcT is the same with one convolution in front. The four sizes are in `spec.py`. The auto recipe
+puts two frames in each token, which halves the work.
 """
 
 import torch
@@ -53,14 +54,25 @@ class Layer(nn.Module):
 
 class ActionTransformer(nn.Module):
     def __init__(
-        self, size: Size, frames: int, features: int, classes: int, convolutional: bool = False
+        self,
+        size: Size,
+        frames: int,
+        features: int,
+        classes: int,
+        convolutional: bool = False,
+        frames_per_token: int = 1,
     ) -> None:
         super().__init__()
         # ConvAcT first blends neighbouring frames and features, in 2x2 windows.
         self.blend = nn.Conv2d(1, BLEND_FILTERS, 2) if convolutional else None
-        self.embed = nn.Linear(features * (BLEND_FILTERS if convolutional else 1), size.width)
+        self.tokens, self.padding = -(-frames // frames_per_token), -frames % frames_per_token
+        self.embed = nn.Linear(
+            frames_per_token * features * (BLEND_FILTERS if convolutional else 1), size.width
+        )
         self.class_token = nn.Parameter(torch.randn(1, 1, size.width) * 2**0.5)
-        self.positions = nn.Parameter(torch.empty(frames + 1, size.width).uniform_(-0.05, 0.05))
+        self.positions = nn.Parameter(
+            torch.empty(self.tokens + 1, size.width).uniform_(-0.05, 0.05)
+        )
         self.layers = nn.ModuleList(Layer(size) for _ in range(size.layers))
         self.hidden = nn.Linear(size.width, size.classifier_width)
         self.classify = nn.Linear(size.classifier_width, classes)
@@ -76,7 +88,9 @@ class ActionTransformer(nn.Module):
         if self.blend:
             blended = self.blend(functional.pad(features[:, None], (0, 1, 0, 1))).relu()
             features = blended.permute(0, 2, 3, 1).flatten(2)
-        x = self.embed(features)
+        if self.padding:
+            features = functional.pad(features, (0, 0, 0, self.padding))
+        x = self.embed(features.reshape(-1, self.tokens, self.embed.in_features))
         x = torch.cat([self.class_token.expand(x.shape[0], -1, -1), x], 1) + self.positions
         *early, last = self.layers
         for layer in early:

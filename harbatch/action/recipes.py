@@ -10,6 +10,8 @@ from torch import Tensor
 
 from harbatch.action.augmentation import Clips, vary
 from harbatch.action.classifier import Classifier
+from harbatch.action.model import ActionTransformer
+from harbatch.action.muon import Muon
 from harbatch.skeleton import SKELETONS
 
 MAX_BLEND = 0.5
@@ -20,6 +22,8 @@ class Recipe(Protocol):
     steps: int
     check_every: int  # steps between validations
     keeps_best: bool  # or else the average of the weights over the second half
+
+    def optimisers(self, network: ActionTransformer) -> list[torch.optim.Optimizer]: ...
 
     def rate(self, step: int) -> float: ...
 
@@ -51,6 +55,13 @@ class Auto(Recipe):
             else round(max(600, 120 * math.sqrt(clips), 5 * epoch))
         )
         self.check_every, self.keeps_best = math.ceil(self.steps / 20), False
+
+    def optimisers(self, network: ActionTransformer) -> list[torch.optim.Optimizer]:
+        inner = [
+            p for p in (*network.embed.parameters(), *network.layers.parameters()) if p.ndim == 2
+        ]
+        rest = [p for p in network.parameters() if not any(p is matrix for matrix in inner)]
+        return [Muon(inner), _adam(rest)]
 
     def rate(self, step: int) -> float:
         share = step / self.steps
@@ -91,6 +102,9 @@ class Paper(Recipe):
         self.check_every = math.ceil(self.clips / self.batch)
         self.steps = (self.epochs or 350) * self.check_every
 
+    def optimisers(self, network: ActionTransformer) -> list[torch.optim.Optimizer]:
+        return [_adam(list(network.parameters()))]
+
     def rate(self, step: int) -> float:
         if step > 0.8 * self.steps:
             return 1e-4
@@ -110,6 +124,10 @@ class Paper(Recipe):
         features[..., 0] *= signs[:, None, None]
         noisy = (features + 0.03 * torch.randn_like(features)).flatten(2)
         return noisy, _one_hot(model, clips.labels[chosen])
+
+
+def _adam(parameters: list[torch.nn.Parameter]) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(parameters, eps=1e-7, fused=True)
 
 
 def _one_hot(model: Classifier, labels: Tensor) -> Tensor:

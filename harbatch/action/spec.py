@@ -42,6 +42,7 @@ class ModelSpec:
     extraction: dict[str, Any]  # the other settings that made its training keypoints
     arch: str = "act"
     features: str = "auto"  # or the paper's: paper-13, paper-all
+    frames_per_token: int = 1
     temperature: float = 1.0
     # Beyond these, a segment is `unknown`. Training sets them from held-out clips.
     min_confidence: float = 0.5

@@ -16,6 +16,7 @@ from ray.train.torch.config import _TorchBackend
 
 from harbatch.cluster import session
 from harbatch.cluster.events import describe
+from harbatch.cluster.provisions import Provisions
 from harbatch.errors import HarbatchError
 
 MAX_RESTARTS = 3
@@ -44,11 +45,18 @@ class _LoopbackConfig(ray.train.torch.TorchConfig):
         return _LoopbackBackend
 
 
-def run(work: Callable[[str, int], None], workers: int, device: str, threads: int) -> None:
+def run(
+    work: Callable[[str, int], None],
+    workers: int,
+    device: str,
+    threads: int,
+    provisions: Provisions,
+) -> None:
     """`work` gets its device and threads. If a worker dies, all start again: it must checkpoint."""
 
     def on_worker() -> None:
         session.restore_home()
+        provisions.take()
         work(str(ray.train.torch.get_device()), threads)
 
     backend = "nccl" if device == "cuda" and torch.distributed.is_nccl_available() else "gloo"

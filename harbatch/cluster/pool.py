@@ -3,7 +3,7 @@
 import ctypes.util
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -56,6 +56,10 @@ class Pool:
 
     def export(self, **figures: float) -> None:
         """To Ray's metrics, where there is a Ray."""
+
+    def run_together(self, work: Callable[[str, int], None]) -> None:
+        """On every worker of a team at once, with its device and threads."""
+        work(self.device, self.threads)
 
     @contextmanager
     def events(

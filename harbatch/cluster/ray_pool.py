@@ -1,6 +1,7 @@
 """A pool that is fitted to a Ray cluster."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,11 @@ class RayPool(Pool):
 
     def export(self, **figures: float) -> None:
         metrics.report(**figures)
+
+    def run_together(self, work: Callable[[str, int], None]) -> None:
+        from harbatch.cluster import ddp  # it imports torch
+
+        ddp.run(work, self.size, self.device, self.threads, self.provisions)
 
     def _run(self, make: MakeWorker, next_task: NextTask, stall_timeout_s: float) -> Any:
         actors = ActorPool(make, lambda: self.size, self.share, self.provisions, stall_timeout_s)

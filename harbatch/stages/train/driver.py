@@ -1,27 +1,23 @@
 """Hands trials to workers, and stores the model with its scores."""
 
 import statistics
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
-from harbatch import progress
 from harbatch.cluster.events import Needs, Worker
-from harbatch.cluster.pool import Pool, check_device, open_pool
+from harbatch.cluster.pool import check_device
 from harbatch.settings import Compute, TrainSettings
+from harbatch.stages import launching
 from harbatch.stages.build.card import PEOPLE_MAY_OVERLAP, SPLIT_VIDEOS
 from harbatch.stages.stored_model import METRICS, SPEC, TRAINED_ON, WEIGHTS, keep_aside
 from harbatch.stages.train import planning, scoring
-from harbatch.stages.train.trials import Stepped, Trained, Trial
+from harbatch.stages.train.trials import Trained, Trial
 from harbatch.storage import files
-from harbatch.storage.folder import WORK, Folder
+from harbatch.storage.folder import Folder
 from harbatch.storage.runs import digest, running
 
 CURVES, EVENTS = "curves.png", "tensorboard/events.out.tfevents.harbatch"
-CHECKPOINTS = f"{WORK}/checkpoints"
 _FILES = (
     WEIGHTS,
     SPEC,
@@ -85,7 +81,9 @@ def train(settings: TrainSettings) -> TrainSummary:
         trials = [replace(main, settings=seeded) for seeded in seeds]
         trials += [replace(main, fold=n) for n in range(settings.folds or 0)]
         trials = [
-            replace(t, checkpoint=f"{CHECKPOINTS}/{inputs}-{n}.safetensors")
+            replace(
+                t, checkpoint=f"{launching.CHECKPOINTS}/{digest([inputs, t.spec])}-{n}.safetensors"
+            )
             for n, t in enumerate(trials)
         ]
         results, used = run_trials(trials, settings)
@@ -140,7 +138,7 @@ def _store(folder: Folder, trained: Trained, metrics: dict[str, Any], split: str
     folder.write_bytes(EVENTS, charts.tensorboard(metrics["history"]))
     folder.write_json(METRICS, metrics)
     trained.model.write(folder)
-    folder.delete(*(f"{CHECKPOINTS}/{name}" for name in folder.list(CHECKPOINTS)))
+    launching.drop_checkpoints(folder)
 
 
 def _make_worker(device: str, threads: int) -> Worker:
@@ -150,57 +148,5 @@ def _make_worker(device: str, threads: int) -> Worker:
 
 
 def run_trials(trials: Sequence[Trial], compute: Compute) -> tuple[list[Trained], dict[str, Any]]:
-    """Several trials get a worker each. A single one is shared by DDP if --workers asks for that.
-
-    A model this small keeps one GPU far from busy, so by default it is not shared.
-    """
-    team = (compute.workers or 1) if len(trials) == 1 else None
-    is_shared = bool(team and team > 1)
-    needs = Needs([card.out for card in trials[0].data.cards], [trials[0].settings.out])
-    with (
-        open_pool(compute, needs, can_use_gpu=True, is_small=team == 1, team=team) as pool,
-        progress.bar("train") as show,
-    ):
-        if is_shared:
-            _train_shared(trials[0], pool, compute.workers or 0, show)
-        results: dict[str | None, Trained] = {}
-        done = 0.0
-        # After DDP there is no step left, so one worker resumes from the end and scores the model.
-        for event in pool.finish(_make_worker, list(trials)):
-            if isinstance(event, Stepped):
-                done += event.share
-                show(
-                    min(1, done / len(trials)),
-                    f"{len(results)} of {len(trials)} models" if len(trials) > 1 else "training",
-                )
-            else:
-                results[event.trial.checkpoint] = event
-        used = {"device": pool.device, "precision": "fp32", "workers": pool.size}
-    return [results[trial.checkpoint] for trial in trials], used
-
-
-def _train_shared(
-    trial: Trial, pool: Pool, workers: int, show: Callable[[float, str], None]
-) -> None:
-    from harbatch.cluster import ddp
-    from harbatch.stages.train.worker import train_share
-
-    with _watching(Folder(trial.settings.out) / f"{trial.checkpoint}.done", show):
-        ddp.run(partial(train_share, trial), workers, pool.device, pool.threads)
-
-
-@contextmanager
-def _watching(uri: str, show: Callable[[float, str], None]) -> Iterator[None]:
-    """Ray Train's workers have no line to the driver, so the first one leaves its progress here."""
-    stop = threading.Event()
-
-    def watch() -> None:
-        while not stop.wait(2):
-            with suppress(OSError):
-                show(float(files.read_bytes(uri)), "training")
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
+    needs = Needs([card.out for card in trials[0].data.cards], [trials[0].out])
+    return launching.launch(_make_worker, trials, compute, needs)

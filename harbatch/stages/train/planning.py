@@ -32,10 +32,14 @@ def plan(settings: TrainSettings) -> Trial:
         {name: extraction[name] for name in ("exact", "fps", "detect_size")},
         settings.arch or "act",
         "auto" if settings.recipe == "auto" else f"paper-{settings.points}",
+        frames_per_token=2 if settings.recipe == "auto" else 1,
     )
     base = StoredModel.read(settings.from_) if settings.from_ else None
     if base:
-        kept = {name: getattr(base.spec, name) for name in ("arch", "size", "skeleton", "features")}
+        kept = {
+            name: getattr(base.spec, name)
+            for name in ("arch", "size", "skeleton", "features", "frames_per_token")
+        }
         for name in ("arch", "size", "skeleton"):
             if getattr(settings, name) not in (None, kept[name]):
                 raise UsageError(

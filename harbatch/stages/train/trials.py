@@ -19,9 +19,13 @@ class Trial:
     settings: TrainSettings
     data: Datasets
     spec: ModelSpec
-    checkpoint: str | None = None  # its name under `settings.out`
+    checkpoint: str = ""  # its name under `out`
     fold: int | None = None
     base: StoredModel | None = None  # to fine-tune
+
+    @property
+    def out(self) -> str:
+        return self.settings.out
 
     @property
     def shares(self) -> int:
@@ -30,13 +34,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Stepped:
-    share: float  # of the trial, since its last report
-
-
-@dataclass(frozen=True)
 class Trained:
-    trial: Trial
     model: StoredModel
     metrics: dict[str, Any]
     predictions: pa.Table
