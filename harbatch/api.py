@@ -18,6 +18,8 @@ from harbatch.settings import (
     ExtractSettings,
     ImportSettings,
     LabelSettings,
+    PoseEvalSettings,
+    PoseTrainSettings,
     RenderSettings,
     ReportSettings,
     SubmitSettings,
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from harbatch.stages.exporting import Exported
     from harbatch.stages.forget import Forgotten
     from harbatch.stages.label.evaluation import SegmentEvaluation
+    from harbatch.stages.pose.driver import TrainedPack
+    from harbatch.stages.pose.evaluation import PoseScores
     from harbatch.stages.status import Status
     from harbatch.stages.summary import VideoSummary
     from harbatch.stages.train.driver import TrainSummary
@@ -98,6 +102,24 @@ def label(sources: Places, model: Place, out: Place, **settings: Any) -> VideoSu
     from harbatch.stages.label import driver
 
     return driver.label(LabelSettings.checked(sources=sources, model=model, out=out, **settings))
+
+
+def pose_eval(annotations: Place, images: Place, out: Place, **settings: Any) -> PoseScores:
+    """Score a pack on COCO-format annotations, and write its results."""
+    from harbatch.stages.pose import evaluation
+
+    return evaluation.evaluate(
+        PoseEvalSettings.checked(annotations=annotations, images=images, out=out, **settings)
+    )
+
+
+def pose_train(annotations: Place, images: Place, out: Place, **settings: Any) -> TrainedPack:
+    """Train a top-down pack on COCO-format annotations."""
+    from harbatch.stages.pose import driver
+
+    return driver.train(
+        PoseTrainSettings.checked(annotations=annotations, images=images, out=out, **settings)
+    )
 
 
 def run(job: Place, *, address: str | None = None, dry_run: bool = False) -> JobSummary | Estimate:

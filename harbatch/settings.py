@@ -35,7 +35,7 @@ def _not_blank(value: Any) -> Any:
 Uri = Annotated[str, BeforeValidator(_not_blank), BeforeValidator(_text)]
 Uris = Annotated[list[Uri], BeforeValidator(_listed), Field(min_length=1)]
 Device = Literal["auto", "cpu", "cuda"]
-Decoder = Literal["pyav", "decord"]
+Decoder = Literal["pyav", "decord", "nvdec"]
 
 
 def flag(name: str) -> str:
@@ -86,7 +86,7 @@ class Compute(Settings):
 
 class Reading(Compute):
     decoder: Decoder = "pyav"
-    """The video reader."""
+    """The video reader. `nvdec` is PyAV on a GPU's own decoder."""
     videos_per_shard: int = Field(10_000, ge=1)
     """The most videos in one Parquet file. A file is also closed at about 64 MB."""
     stall_timeout: float = Field(300, gt=0)
@@ -100,8 +100,8 @@ class ExtractSettings(Reading):
     """Video files, folders, globs, or lists of these in text, CSV or Parquet files."""
     out: Uri
     """The folder for the `keypoints` and `videos` tables."""
-    models: str = "rtm-s"
-    """The model pack; `harbatch models` lists them."""
+    models: Uri = "rtm-s"
+    """The model pack: one that `harbatch models` lists, or a folder."""
     exact: bool = False
     """Detect and estimate on every frame, in fp32. Several times slower."""
     fps: float | None = Field(None, gt=0)
@@ -255,7 +255,7 @@ class LabelSettings(Reading):
     """An output folder of `train`."""
     out: Uri
     """The folder for the `segments`, `windows` and `videos` tables."""
-    models: str | None = None
+    models: Uri | None = None
     """The pack for extraction. By default it is the one that the model was trained on."""
     threshold: Annotated[list[str], BeforeValidator(_listed)] | None = None
     """CLASS=0.8: below this confidence the class is `unknown`. Can be repeated."""
@@ -341,3 +341,53 @@ class DoctorSettings(Settings):
     """A cluster's dashboard (http://HOST:8265), or its Ray address. By default a local Ray."""
     models: Uri = "rtm-s"
     """The pack to try."""
+
+
+class PoseEvalSettings(Settings):
+    """Score a pack on COCO-format annotations, and write its results in COCO's format."""
+
+    annotations: Uri
+    """A COCO keypoint file."""
+    images: Uri
+    """The folder in which its file names start."""
+    out: Uri
+    """The JSON file for the results."""
+    models: Uri = "rtm-s"
+    """The model pack: one that `harbatch models` lists, or a folder."""
+    exact: bool = False
+    """Run in fp32, as `extract --exact` does."""
+    detect_size: int | None = Field(None, ge=64, le=4096)
+    """The longer side at which the detector sees an image."""
+    device: Device = "auto"
+    """Where networks run. `auto` takes a GPU if there is one."""
+
+
+class PoseTrainSettings(Compute):
+    """Train a top-down pack, a detector and an estimator, on COCO-format annotations."""
+
+    annotations: Uri
+    """A COCO keypoint file, such as `export coco` writes."""
+    images: Uri
+    """The folder in which its file names start."""
+    out: Uri
+    """The folder for the pack."""
+    part: Literal["both", "detector", "estimator"] = "both"
+    """What to train. The other part is that of --from, or else of rtm-s."""
+    from_: Uri | None = None
+    """A trained pack to go on from, or a folder with a Darknet .cfg and .weights."""
+    backbone: Literal["resnet18", "darknet53"] = "resnet18"
+    """The detector's. darknet53 has no ImageNet weights, so it needs far more data."""
+    detect_size: int = Field(416, ge=64, le=1280, multiple_of=32)
+    """The longer side at which the detector sees a frame."""
+    crop_size: Literal["128x96", "256x192", "384x288"] = "256x192"
+    """The height and width at which the estimator sees a person."""
+    no_transformer: bool = False
+    """Leave out the spatial transformer, and with it the parallel branch."""
+    no_hard_mining: bool = False
+    """Refine on all joints, in place of each person's worst eight."""
+    steps: int | None = Field(None, ge=1)
+    """For each part. By default 70 passes over the data, and at least 2,000."""
+    batch: int = Field(16, ge=2, le=4096)
+    """Examples in a step, for each worker."""
+    seed: int = Field(0, ge=0)
+    """Decides the first weights, the order of examples and their augmentation."""

@@ -190,6 +190,7 @@ def test_the_autoscaler_is_asked_for_gpus_up_to_the_workers(tmp_path):
         "max_workers": 3,
         "auth": {},
         "file_mounts": {},
+        "cluster_synced_files": [],
         "idle_timeout_minutes": 5,
         **{f"{name}_commands": [] for name in ("setup", "head_setup", "worker_setup")},
         "available_node_types": {

@@ -27,6 +27,10 @@ app.command("export")(command(settings.ExportSettings, api.export))
 app.command("submit")(command(settings.SubmitSettings, cluster.submit))
 app.command("doctor")(command(settings.DoctorSettings, api.doctor))
 app.add_typer(cluster.jobs, name="jobs")
+pose = typer.Typer(no_args_is_help=True, help="Score and train pose models.")
+pose.command("eval")(command(settings.PoseEvalSettings, api.pose_eval))
+pose.command("train")(command(settings.PoseTrainSettings, api.pose_train))
+app.add_typer(pose, name="pose")
 
 Out = Annotated[str, typer.Argument(help="An output folder.", show_default=False)]
 
@@ -80,14 +84,12 @@ def models(
 ) -> None:
     """List the model packs, or fetch some ahead of a run."""
     from harbatch import downloads
-    from harbatch.pose import packs
+    from harbatch.stages import packs
 
-    for pack in map(packs.named, fetch or []):
-        pack.fetch()
-    for pack in packs.PACKS.values():
-        typer.echo(
-            f"{pack.name:7}{'ready' if pack.is_at_hand() else 'not fetched':13}{pack.summary}"
-        )
+    for name in fetch or []:
+        packs.open_pack(name).fetch()
+    for name, state, summary in packs.listing():
+        typer.echo(f"{name:10}{state:13}{summary}")
     typer.echo(f"Cache: {downloads.cache_folder()}")
 
 

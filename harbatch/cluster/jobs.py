@@ -52,8 +52,8 @@ class Jobs:
                 "no password in it. A token goes in RAY_AUTH_TOKEN."
             )
         self.address, token = address, session.token()
-        logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
-        logging.getLogger("ray._private.runtime_env").setLevel(logging.ERROR)
+        for name in ("dashboard.modules.dashboard_sdk", "dashboard.modules.job.sdk", "_private"):
+            logging.getLogger(f"ray.{name}").setLevel(logging.ERROR)
         # Ray lets these variables override the address that it is given.
         with self._explained(UsageError), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):
             try:

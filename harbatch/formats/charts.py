@@ -17,7 +17,11 @@ _PLAIN_TEXT = {"text.parse_math": False}  # a class name may have dollar signs
 def curves(histories: Mapping[str, History]) -> bytes:
     """Loss and accuracy by step, in a colour for each run: training solid, validation dashed."""
     figure = Figure((11, 4), layout="constrained")
-    for axes, measure in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+    first = next(iter(histories.values()))[0]
+    measures = [measure for measure in ("loss", "accuracy") if f"train_{measure}" in first]
+    for axes, measure in zip(
+        figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True
+    ):
         for n, (run, history) in enumerate(histories.items()):
             for split, style in (("train", "-"), ("val", "--")):
                 if (name := f"{split}_{measure}") in history[0]:

@@ -13,7 +13,7 @@ from harbatch.tracking.sighting import SURE
 from harbatch.video.frame import Frame
 
 _VISIBLE = 2
-_MASK_SHARE = 0.53  # of its box, which a person's mask fills on average in COCO
+MASK_SHARE = 0.53  # of its box, which a person's mask fills on average in COCO
 
 
 class Annotations:
@@ -39,7 +39,7 @@ class Annotations:
                     "category_id": 1,
                     "iscrowd": 0,
                     "bbox": [*people.box[n, :2].tolist(), *boxes.sides(people.box[n]).tolist()],
-                    "area": _MASK_SHARE * float(boxes.areas(people.box[n])),
+                    "area": MASK_SHARE * float(boxes.areas(people.box[n])),
                     "keypoints": [v for x, y, flag in marked.tolist() for v in (x, y, int(flag))],
                     "num_keypoints": int(shown.sum()),
                     "track_id": int(people.track_id[n]),

@@ -126,7 +126,7 @@ def _try(
         marks: list[tuple[float, float]] = []
         found = []
         try:
-            with video.open() as file, open_video(file, settings.decoder) as reader:
+            with video.open() as file, open_video(file) as reader:
                 frames = reader.frames(start_s)
                 if settings.fps:
                     frames = thinned(frames, 1 / (settings.fps * video.speed))

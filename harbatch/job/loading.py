@@ -8,7 +8,7 @@ import yaml
 
 from harbatch import settings
 from harbatch.errors import UsageError
-from harbatch.pose.packs import PACKS
+from harbatch.pose.packs import NAMES
 from harbatch.stages.build.annotations import FOLDERS
 from harbatch.storage import files, sheets
 from harbatch.storage.folder import Folder
@@ -48,7 +48,7 @@ def load(uri: str, address: str | None = None) -> dict[str, Any]:
             raise UsageError(f"In {uri}, {name} must be a mapping of its flags, without `out`.")
         values = {_field(key): value for key, value in given.items()}
         values |= {key: _from(here, values[key]) for key in PATHS if key in values}
-        if isinstance(values.get("models"), str) and values["models"] not in PACKS:
+        if isinstance(values.get("models"), str) and values["models"] not in NAMES:
             values["models"] = _from(here, values["models"])
         values |= {"address": address} if address else {}
         earlier = {key: out / stage for key, stage in READS.get(name, {}).items() if stage in job}

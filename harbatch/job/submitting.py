@@ -11,11 +11,12 @@ from typing import Any
 
 import yaml
 
+from harbatch import downloads
 from harbatch.cluster.jobs import Jobs
 from harbatch.errors import UsageError
 from harbatch.formats.labels import read_labels
 from harbatch.job import loading, probing
-from harbatch.pose.packs import PACKS
+from harbatch.pose.packs import NAMES
 from harbatch.progress import log
 from harbatch.settings import SubmitSettings
 from harbatch.stages import packs
@@ -32,8 +33,10 @@ def submit(settings: SubmitSettings) -> str:
     stages = loading.load(settings.job)
     jobs = Jobs(settings.address)
     with tempfile.TemporaryDirectory() as name:
-        bundle = Path(name)
-        shutil.copytree(_PACKAGE, bundle / "harbatch", ignore=shutil.ignore_patterns("__pycache__"))
+        # All within the package: Ray unpacks a working folder anew under a running job's feet.
+        package = Path(name, "harbatch")
+        shutil.copytree(_PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+        (bundle := package / downloads.SHIPPED.name).mkdir()
         shipped = _ship_labels(stages, bundle)
         (bundle / "job.yaml").write_text(yaml.safe_dump(_portable(stages, shipped)), "utf-8")
 
@@ -43,9 +46,11 @@ def submit(settings: SubmitSettings) -> str:
                 f"The cluster cannot see the local path {path}. Use s3://, or a folder that "
                 "every node mounts at the same place."
             )
-        environment: dict[str, Any] = {"working_dir": name, "env_vars": {"PYTHONUNBUFFERED": "1"}}
-        if _ship_weights(stages, bundle / "weights"):
-            environment["env_vars"]["HARBATCH_MODELS"] = "weights"
+        environment: dict[str, Any] = {
+            "py_modules": [str(package)],
+            "env_vars": {"PYTHONUNBUFFERED": "1"},
+        }
+        _ship_weights(stages, bundle)
         if settings.install == "yes" or (settings.install == "auto" and facts["lacking"]):
             log.info("Each node will install harbatch's dependencies, which takes minutes.")
             environment["pip"] = [
@@ -54,7 +59,7 @@ def submit(settings: SubmitSettings) -> str:
             ]
             environment["config"] = {"setup_timeout_seconds": 3600}
         about = {"harbatch": VERSION, "job": files.name_of(files.resolve(settings.job))}
-        return jobs.submit("python -m harbatch run job.yaml --address auto", environment, about)
+        return jobs.submit("python -P -m harbatch.cli.shipped", environment, about)
 
 
 def requirements() -> list[str]:
@@ -77,7 +82,7 @@ def _ship_labels(stages: probing.Stages, bundle: Path) -> dict[str, str]:
     return shipped
 
 
-def _ship_weights(stages: probing.Stages, folder: Path) -> bool:
+def _ship_weights(stages: probing.Stages, folder: Path) -> None:
     """For a cluster without internet. If they cannot be had here, its head node fetches them."""
     names = {getattr(settings, "models", None) for settings in stages.values()}
     for _, key, place in probing.inputs(stages):
@@ -85,15 +90,14 @@ def _ship_weights(stages: probing.Stages, folder: Path) -> bool:
             with suppress(UsageError, OSError):  # only the cluster may be able to read it
                 names.add(json.loads(files.read_bytes(files.join(place, "model.json")))["pack"])
     try:
-        paths = {path for name in names & PACKS.keys() for path in packs.open_pack(name).fetch()}
+        wanted = [f for name in names & set(NAMES) for f in packs.open_pack(name).files]
+        paths = dict(zip(downloads.fetch(*wanted), wanted, strict=True))
     except UsageError:
-        return False
-    if not 0 < sum(path.stat().st_size for path in paths) <= MAX_WEIGHT_BYTES:
-        return False
-    folder.mkdir()
-    for path in paths:
-        shutil.copyfile(path, folder / path.name)
-    return True
+        return
+    if sum(path.stat().st_size for path in paths) > MAX_WEIGHT_BYTES:
+        return
+    for path, file in paths.items():
+        shutil.copyfile(path, folder / file.title)
 
 
 def _portable(stages: probing.Stages, shipped: dict[str, str]) -> dict[str, Any]:

@@ -41,3 +41,9 @@ def grown(boxes: np.ndarray, margin: float, aspect: float) -> np.ndarray:
     size = sides(boxes) * margin
     height = np.maximum(size[..., 1], size[..., 0] / aspect).clip(1)
     return around(centres(boxes), np.stack([height * aspect, height], -1))
+
+
+def of_hull(hulls: np.ndarray, width: int, height: int) -> np.ndarray:
+    """What a detector would draw around joints: room for the head, hands and feet."""
+    margins = np.array([-0.05, -0.09, 0.05, 0.03]) * sides(hulls).max(-1, keepdims=True)
+    return clipped(hulls + margins, width, height)

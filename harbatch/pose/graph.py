@@ -41,17 +41,14 @@ def feed_images(
         model.graph.node.insert(n, node)
 
 
-def between(model: onnx.ModelProto, source: str, outputs: Sequence[str]) -> onnx.ModelProto:
-    """The part that computes `outputs` from the 4-D tensor `source`, at any batch and size."""
+def between(model: onnx.ModelProto, outputs: Sequence[str]) -> onnx.ModelProto:
+    """The part that computes `outputs` from `IMAGES`, at any batch and size."""
     needed, nodes = set(outputs), []
     for node in reversed(model.graph.node):
-        if needed.intersection(node.output) - {source}:
+        if needed.intersection(node.output):
             nodes.append(node)
             needed.update(node.input)
-    if source == IMAGES:
-        fed = helper.make_tensor_value_info(source, TensorProto.UINT8, ["n", "h", "w", 3])
-    else:
-        fed = helper.make_tensor_value_info(source, TensorProto.FLOAT, ["n", "c", "h", "w"])
+    fed = helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, ["n", "h", "w", 3])
     graph = helper.make_graph(
         nodes[::-1],
         model.graph.name,
@@ -60,9 +57,3 @@ def between(model: onnx.ModelProto, source: str, outputs: Sequence[str]) -> onnx
         [tensor for tensor in model.graph.initializer if tensor.name in needed],
     )
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-
-
-def split(model: onnx.ModelProto, tensors: Sequence[str]) -> list[onnx.ModelProto]:
-    """Consecutive parts, cut at tensors through which the whole computation passes."""
-    ends = [*([name] for name in tensors), [output.name for output in model.graph.output]]
-    return [between(model, *part) for part in zip([IMAGES, *tensors], ends, strict=True)]

@@ -2,14 +2,26 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from harbatch.video.frame import Frame
 
-# uint8 RGB images (batch, height, width, 3) in; the graph's outputs, in its order, out.
-Network = Callable[[np.ndarray], list[np.ndarray]]
+Images = Any  # uint8 RGB (batch, height, width, 3): an array, or a tensor on the network's device
+Network = Callable[[Images], list[np.ndarray]]  # the graph's outputs, in its order
+
+
+class Cut(Protocol):
+    def __call__(
+        self,
+        frames: Sequence[Frame],
+        regions: np.ndarray,
+        size: tuple[int, int],
+        canvas: tuple[int, int] | None = None,
+        fill: int = 0,
+    ) -> Images:
+        """Each frame's region at `size` (width, height), in the top left of any larger canvas."""
 
 
 class Detector(Protocol):

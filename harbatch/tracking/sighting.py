@@ -43,9 +43,7 @@ class Sighting:
 
     @property
     def box_from_pose(self) -> np.ndarray:
-        """What a detector would draw: the joints, with room for the head, hands and feet."""
-        margins = np.array([-0.05, -0.09, 0.05, 0.03]) * boxes.sides(self.hull).max()
-        return boxes.clipped(self.hull + margins, self.frame.width, self.frame.height)
+        return boxes.of_hull(self.hull, self.frame.width, self.frame.height)
 
     def repeats(self, others: Sequence["Sighting"]) -> np.ndarray:
         """For each of `others`, whether it is this same person."""

@@ -32,9 +32,13 @@ def yuv_matrix(colorspace: int, full_range: bool, bits: int) -> np.ndarray:
     return np.c_[matrix / 2 ** (bits - 8), offset].astype(np.float32)
 
 
+def is_hdr(transfer: int) -> bool:
+    return transfer in (_PQ, _HLG)
+
+
 def to_standard_range(rgb: np.ndarray, transfer: int) -> np.ndarray:
     """Tone-map HDR, which otherwise looks grey and flat. Other pictures pass through."""
-    if transfer not in (_PQ, _HLG):
+    if not is_hdr(transfer):
         return rgb
     light = np.maximum(cv2.transform(cv2.LUT(rgb, _linear_light(transfer)), _BT2020_TO_BT709), 0)
     # Reinhard's curve, scaled so that mid-grey stays put and highlights roll off.

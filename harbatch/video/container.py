@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
@@ -54,28 +55,31 @@ class Opened(NamedTuple):
 
 
 @contextmanager
-def open_stream(file: IO[bytes]) -> Iterator[Opened]:
+def open_stream(file: IO[bytes], hardware: HWAccel | None = None) -> Iterator[Opened]:
     """The container and its main video stream. Raises `VideoError`, or the file's own error."""
     if not file.seek(0, io.SEEK_END):
         raise VideoError("the file is empty")
     file.seek(0)
     guarded = _Bytes(file)
     try:
-        with _open(guarded) as container:
+        with _open(guarded, hardware) as container:
             yield Opened(file, container, _main_stream(container), guarded.check)
     finally:
         guarded.check()
 
 
-def _open(file: _Bytes) -> InputContainer:
+def _open(file: _Bytes, hardware: HWAccel | None) -> InputContainer:
     try:
         return av.open(
             file,
             "r",
             options={"max_pixels": str(MAX_PIXELS)},
             container_options={"format_whitelist": FORMATS, "protocol_whitelist": "none"},
+            hwaccel=hardware,
         )
-    except av.FFmpegError:
+    except av.FFmpegError as error:
+        if hardware:  # the file has opened without it
+            raise OSError(f"NVDEC cannot start, so use --decoder pyav: {error.strerror}") from None
         file.seek(0)
         if file.read(8)[4:] == b"ftyp":
             raise VideoError(

@@ -29,5 +29,12 @@ def open_video(file: IO[bytes], decoder: str = "pyav", threads: int = 1) -> Iter
             from harbatch.video.decord_reader import DecordReader
 
             yield DecordReader(opened, threads)
-        else:
-            yield Reader(opened, threads)
+            return
+        if decoder == "nvdec":
+            from harbatch.video import nvdec_reader
+
+            if nvdec_reader.suits(opened):
+                with open_stream(file, nvdec_reader.acceleration()) as accelerated:
+                    yield nvdec_reader.NvdecReader(accelerated, 1)
+                return
+        yield Reader(opened, threads)

@@ -130,6 +130,11 @@ class Reader:
             samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)  # type: ignore[call-overload]
             rows = samples.reshape(plane.height, -1)[:, : plane.width]
             planes.append(rows[::2] if interlaced else rows)  # one field is one instant
+        return self._described(index, time_s, picture, planes, bits)
+
+    def _described(
+        self, index: int, time_s: float, picture: av.VideoFrame, planes: list[np.ndarray], bits: int
+    ) -> Frame:
         return Frame(
             index,
             time_s,
@@ -138,7 +143,7 @@ class Reader:
             planes,
             self._orientation,
             bits,
-            full_range=picture.color_range == _FULL_RANGE or picture.format.name[3] == "j",
+            full_range=picture.color_range == _FULL_RANGE or picture.format.name.startswith("yuvj"),
             colorspace=picture.colorspace,
             transfer=picture.color_trc,
         )

@@ -3,7 +3,6 @@
 from fractions import Fraction
 
 import av
-import cv2
 import numpy as np
 
 from harbatch.video.frame import Frame
@@ -48,11 +47,7 @@ def difference(a, b):
 
 
 def as_frames(pictures, fps=30):
-    frames = []
-    for n, rgb in enumerate(pictures):
-        y, v, u = cv2.split(cv2.cvtColor(rgb, cv2.COLOR_RGB2YCrCb))
-        frames.append(Frame(n, n / fps, *rgb.shape[1::-1], (y, u, v), full_range=True))
-    return frames
+    return [Frame.of(rgb, n, n / fps) for n, rgb in enumerate(pictures)]
 
 
 def figure(walk):

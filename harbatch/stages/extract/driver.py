@@ -19,7 +19,7 @@ from harbatch.stages.extract.pieces import PIECES, find_parts
 from harbatch.stages.extract.planning import make_plan
 from harbatch.stages.extract.schedule import Schedule
 from harbatch.stages.outputs import KEYPOINTS
-from harbatch.stages.packs import open_pack
+from harbatch.stages.packs import check_runs_on, open_pack
 from harbatch.stages.summary import VideoSummary, summarise
 from harbatch.storage import forgotten
 from harbatch.storage.ledger import VIDEOS, Ledger
@@ -33,15 +33,18 @@ _PATHS_CHECKED = 50  # of the videos, on each node of a cluster
 
 def fixed_settings(settings: ExtractSettings) -> dict[str, Any]:
     """Those that decide the rows."""
-    size_px = settings.detect_size or open_pack(settings.models).detect_size_px
+    pack = open_pack(settings.models)
     fixed = settings.model_dump(include={"models", "exact", "fps", "skeleton"})
-    return {**fixed, "detect_size": size_px}
+    return {
+        **fixed,
+        "models": pack.name,
+        "detect_size": settings.detect_size or pack.detect_size_px,
+    }
 
 
 def extract(settings: ExtractSettings) -> VideoSummary:
     pack = open_pack(settings.models)
-    if settings.device == "cuda" and not pack.runs_on_cuda:
-        raise UsageError(f"The pack {pack.name} runs on CPUs only; use --device cpu, or rtm-s.")
+    check_runs_on(pack, settings.device)
     check_device(settings)
     check_decoder(settings.decoder)
     try:
@@ -52,6 +55,12 @@ def extract(settings: ExtractSettings) -> VideoSummary:
     schema = tables.keypoints(SKELETONS[settings.skeleton])
     writes = (KEYPOINTS, VIDEOS, PIECES, forgotten.NAME)
     with running(settings.out, "extract", settings, fixed_settings(settings), writes) as run:
+        weights = {file.title: file.sha256 for file in pack.files}
+        if set(run.earlier.get("weights", weights).values()) != set(weights.values()):
+            raise UsageError(
+                f"--models {pack.name} has other weights than those that {run.folder.uri} was "
+                "made with. Use the same ones, or another --out."
+            )
         ledger = Ledger(run.folder, {KEYPOINTS: schema})
         erased = forgotten.read(run.folder)
         ledger.remove([entry["video_id"] for entry in erased])  # finishes an interrupted `forget`
@@ -63,7 +72,7 @@ def extract(settings: ExtractSettings) -> VideoSummary:
 
         if plan.videos:
             pack.fetch()
-        run.begin(weights={file.name: file.sha256 for file in pack.files})
+        run.begin(weights=weights)
         run.record["used"] = run.earlier.get("used", [])
         committer = Committer(
             run.folder, ledger, schema, settings.videos_per_shard, plan.failed_before

@@ -50,13 +50,16 @@ class Extractor:
 
     def __post_init__(self) -> None:
         settings = self.settings
+        self._decoder = (
+            "pyav" if (settings.decoder, self.device) == ("nvdec", "cpu") else settings.decoder
+        )
         self._folder = Folder(settings.out)
         self._skeleton = SKELETONS[settings.skeleton]
         self._schema = tables.keypoints(self._skeleton)
         self._models = load_models(settings, self.pack, self.device, self.threads)
 
     def __call__(self, jobs: Sequence[Job]) -> Iterator[Using | Advance | Cut | Saved | Finished]:
-        yield Using(self.device, self._models.precision, self.settings.decoder)
+        yield Using(self.device, self._models.precision, self._decoder)
         unsaved: list[Result] = []
         advance = Advance()
         saved_at = reported_at = time.monotonic()
@@ -91,7 +94,7 @@ class Extractor:
         try:
             with early or video.open() as file:
                 mark = fingerprint(file)
-                with open_video(file, settings.decoder, threads) as reader:
+                with open_video(file, self._decoder, threads) as reader:
                     ranges = RangeTracker(job, reader, tracker, settings.fps, self.range_frames)
                     for event in ranges.run():
                         if isinstance(event, tuple):

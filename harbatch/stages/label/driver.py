@@ -1,5 +1,6 @@
 """Labels keypoints shard by shard, extracting them first if it is given videos."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from harbatch import progress, tables
 from harbatch.cluster.events import Needs, Worker
 from harbatch.cluster.pool import check_device, open_pool
 from harbatch.errors import UsageError
-from harbatch.pose.packs import PACKS
+from harbatch.pose.packs import NAMES
 from harbatch.settings import ExtractSettings, LabelSettings, Reading
 from harbatch.skeleton import Skeleton
 from harbatch.stages.extract.driver import extract
@@ -101,7 +102,7 @@ def is_extraction(uri: str) -> bool:
 
 def extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
     pack = settings.models or model.spec.pack
-    if pack not in PACKS and not settings.models:
+    if pack not in NAMES and not re.search(r"[/\\]", pack) and not settings.models:
         raise UsageError(
             f"The model learnt from keypoints of {pack}, which harbatch cannot extract. Label "
             "imported keypoints, or accept another pack's with --models rtm-s."

@@ -1,0 +1,1 @@
+"""The trainable top-down model: YOLOv3, a spatial transformer and a pyramid."""
