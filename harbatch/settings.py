@@ -46,7 +46,11 @@ class Settings(BaseModel):
     arguments: ClassVar[int] = 1  # how many of its own first fields are positional
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
     )
 
     @classmethod

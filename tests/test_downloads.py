@@ -18,7 +18,7 @@ FETCH = """
 import dataclasses, sys
 from harbatch import downloads
 from harbatch.pose.packs import PACKS
-print(*downloads.fetch(dataclasses.replace(PACKS["rtm-s"].detector, sha256=sys.argv[1])))
+print(*downloads.fetch(dataclasses.replace(PACKS["rtm-s"].files[0], sha256=sys.argv[1])))
 """
 
 
@@ -28,7 +28,7 @@ def hub(tmp_path):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         zipped.writestr("20230928/yolox_onnx/yolox_tiny/end2end.onnx", WEIGHTS)
-    origin = PACKS["rtm-s"].detector.origin
+    origin = PACKS["rtm-s"].files[0].origin
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):

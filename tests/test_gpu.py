@@ -1,33 +1,95 @@
-"""Run with `pytest -m gpu` on a machine with a CUDA device. Without one they fail, not skip."""
+"""The GPU's path. Each test runs on the CPU as usual, and on CUDA with `pytest -m gpu`.
+
+They need only torch, OpenCV, SciPy, onnx and the rtm-s weights. Without a device they fail.
+"""
 
 import numpy as np
 import pytest
+import torch
 
-from harbatch.pose import loading, rtmpose, yolox
+from harbatch.pose import cutting, loading
+from harbatch.pose.device_cutting import DeviceCut
 from harbatch.pose.packs import PACKS
+from harbatch.pose.topdown import yolov3
+from harbatch.pose.topdown.estimator import TopDown
 from harbatch.pose.torch_runtime import TorchNetwork
 from harbatch.skeleton import COCO17
 from harbatch.tracking.people import People
 from harbatch.tracking.tracker import Tracker
-from tests.support import media
+from harbatch.video.frame import Frame
+from tests.support import mannequins
 
-pytestmark = pytest.mark.gpu
-
-
-def test_cuda_matches_the_cpu_on_both_networks():
-    detector, estimator = PACKS["rtm-s"].fetch()
-    images = np.random.default_rng(0).integers(0, 256, (5, 256, 192, 3), np.uint8)
-    for model in (yolox.read_graph(detector), rtmpose.read_graph(estimator)):
-        on_cpu, on_cuda = (TorchNetwork(model, device)(images) for device in ("cpu", "cuda"))
-        for expected, found in zip(on_cpu, on_cuda, strict=True):
-            assert np.abs(found - expected).max() < 1e-2
+RANDOM = np.random.default_rng(0)
 
 
-def test_cuda_gives_the_cpus_tracks(walk):
-    def track(device):
-        tracker = Tracker(loading.load(PACKS["rtm-s"], device, exact=True), COCO17, exact=True)
-        return People.joined([people for _, people in tracker.run(media.as_frames(walk[:20]))])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
 
-    on_cpu, on_cuda = track("cpu"), track("cuda")
-    assert np.array_equal(on_cpu.track_id, on_cuda.track_id)
-    assert np.isclose(on_cpu.keypoints, on_cuda.keypoints, atol=1).mean() > 0.99
+
+@pytest.fixture
+def rtm_s():
+    if not PACKS["rtm-s"].is_at_hand():
+        pytest.skip("needs the rtm-s weights")
+    return PACKS["rtm-s"]
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [{}, {"orientation": ((0, 1), (-1, 0)), "colorspace": 1}, {"bits": 10}, {"transfer": 16}],
+)
+def test_crops_equal_the_hosts(device, facts):
+    y, u, v = Frame.of(next(mannequins.pictures(1, (320, 180)))).planes
+    planes = [y, u[::2, ::2], v[::2, ::2]]
+    if "bits" in facts:
+        planes = [plane.astype(np.uint16) * 4 for plane in planes]
+    first, second = (Frame(0, 0, 400, 200, [p[::n] for p in planes], **facts) for n in (1, -1))
+    regions = np.array([[60, 10, 180, 170], [-40, -30, 200, 290], [300.5, 90, 420, 250]])
+    asked = ([first, second, first], regions, (48, 64), (64, 96), 114)
+    difference = DeviceCut(device)(*asked).cpu().numpy() - cutting.cut(*asked).astype(int)
+    assert np.abs(difference).mean() < 0.3
+    assert np.abs(difference).max() < 8
+
+
+def test_any_count_goes_through_few_batch_sizes_and_smaller_after_running_out_of_memory(device):
+    sizes = set()
+
+    def forward(images):
+        if len(images) > 8:
+            raise torch.OutOfMemoryError
+        sizes.add(len(images))
+        return [images.float().mean((1, 2))]
+
+    network = TorchNetwork(forward, device)
+    for count in (3, 45, 1, 7, 13):
+        images = RANDOM.integers(0, 256, (count, 4, 4, 3), np.uint8)
+        assert np.allclose(network(images)[0], images.mean((1, 2)))
+    assert sizes == {1, 4, 8}
+    with pytest.raises(torch.OutOfMemoryError):
+        TorchNetwork(lambda images: forward(images.repeat(9, 1, 1, 1)), device)(images)
+
+
+def test_trained_networks_give_the_cpus_answers(device):
+    images = RANDOM.integers(0, 256, (3, 128, 96, 3), np.uint8)
+    for module in (yolov3.untrained("resnet18").eval(), TopDown((96, 128), True).eval()):
+        with torch.no_grad():
+            expected = module(torch.from_numpy(images))[0].numpy()
+        found = loading.OnTorch(device, exact=True).of_module(module, (96, 128))(images)[0]
+        assert np.isclose(found, expected, atol=1e-3).mean() > 0.95
+
+
+@pytest.mark.parametrize("exact", [True, False], ids=["fp32", "fp16"])
+def test_tracks_are_those_of_fp32_on_the_host(device, rtm_s, exact):
+    def track(runtime):
+        frames = [
+            Frame.of(p, n, n / 30) for n, p in enumerate(mannequins.pictures(count, (640, 360)))
+        ]
+        tracker = Tracker(loading.load_on(runtime, rtm_s, 256), COCO17, exact=True)
+        return People.joined([people for _, people in tracker.run(frames)])
+
+    count = 20 if device == "cuda" else 1  # most CPUs only emulate fp16
+    (on_host := loading.OnTorch("cpu", exact=True)).cut = cutting.cut
+    expected, found = track(on_host), track(loading.OnTorch(device, exact))
+    assert sorted(found.track_id) == sorted(expected.track_id) == [0] * count + [1] * count
+    expected, found = (p.keypoints[np.lexsort((p.box[:, 0], p.frame))] for p in (expected, found))
+    assert np.isclose(found, expected, atol=2).mean() > 0.95

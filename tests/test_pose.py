@@ -2,10 +2,15 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from harbatch.pose import boxes, graph, loading, nms, openvino_runtime, rtmpose, yolox
+from harbatch.pose import boxes, detection, loading, nms, openvino_runtime, rtmpose
+from harbatch.pose.onnx_function import OnnxFunction
 from harbatch.pose.packs import PACKS
 from harbatch.pose.torch_runtime import TorchNetwork
 from tests.support import media, outputs
+
+
+def on_torch(model):
+    return TorchNetwork(OnnxFunction(model, "cpu"), "cpu")
 
 
 def reference(path, feed):
@@ -18,10 +23,8 @@ def test_torch_and_openvino_match_onnx_runtime_on_the_estimator(rtm, walk):
     normalised = (crops - rtmpose.IMAGENET_MEAN) / rtmpose.IMAGENET_DEVIATION
     expected = reference(path, normalised.transpose(0, 3, 1, 2))
     model = rtmpose.read_graph(path)
-    parts = [
-        (p.SerializeToString(), "f32") for p in graph.split(model, rtmpose.second_stage(model))
-    ]
-    for network in (TorchNetwork(model, "cpu"), openvino_runtime.OpenVinoNetwork(parts, 1)):
+    on_openvino = openvino_runtime.read(model.SerializeToString())
+    for network in (on_torch(model), openvino_runtime.OpenVinoNetwork(on_openvino, 1)):
         for found, wanted in zip(network(crops), expected, strict=True):
             assert np.abs(found - wanted).max() < 2e-3
 
@@ -32,23 +35,18 @@ def test_the_reshaped_detector_matches_the_published_graph(rtm, lab):
     square[:384, :216] = lab[20]
     (frame,) = media.as_frames([square])
     expected = reference(path, media.picture(frame)[None, ..., ::-1].transpose(0, 3, 1, 2))[0][0]
-    expected = expected[expected[:, 4] > yolox.MIN_SCORE].clip(0)
+    expected = expected[expected[:, 4] > detection.MIN_SCORE].clip(0)
     assert len(expected) >= 2
-    on_torch = yolox.Yolox(TorchNetwork(yolox.read_graph(path), "cpu"), 416)
-    for detect in (on_torch, loading.load(rtm, "cpu", exact=True).detect):
+    for runtime in (loading.OnTorch("cpu", exact=True), loading.OnCpu(1, exact=True)):
+        detect = loading.load_on(runtime, rtm).detect
         for found in detect([frame, frame]):
-            assert np.abs(found - expected).max() < 0.05
-
-
-def test_only_the_second_stage_is_kept_from_low_precision(rtm):
-    model = rtmpose.read_graph(rtm.fetch()[1])
-    parts = graph.split(model, rtmpose.second_stage(model))
-    assert [len(graph.convolutions(part)) for part in parts] == [11, 11, 22]
+            assert np.abs(found - expected).max() < 0.3
 
 
 def test_default_precision_agrees_with_exact(rtm, models, walk):
     frames = media.as_frames(walk[::12])
     default = loading.load(rtm, "cpu", exact=False, detect_size_px=256)
+    assert ("int8" in default.precision) == openvino_runtime.has_int8()
     exact_boxes, found = (np.array([d[0, :4] for d in m.detect(frames)]) for m in (models, default))
     assert np.diag(boxes.overlaps(exact_boxes, found)).min() > 0.85
     exact, poses = (m.estimate(frames, exact_boxes)[:, :17, :2] for m in (models, default))

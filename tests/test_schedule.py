@@ -93,3 +93,12 @@ def test_a_crash_that_every_video_meets_soon_stops_the_run():
             schedule.on_lost(task, "crashed")
             schedule.check_health()
     assert crashes == 1 + 3 * MAX_FAILURES_IN_A_ROW
+
+
+def test_lost_nodes_blame_no_video():
+    delivered = []
+    schedule = Schedule([Source("/a.mp4", 1, "1")], (), [], delivered.append, lambda parts: None)
+    for _ in range(10):
+        schedule.on_lost(schedule.next_task(1), "the worker crashed", is_blameless=True)
+    assert not delivered
+    assert schedule.has_work

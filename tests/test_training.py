@@ -7,17 +7,22 @@ import numpy as np
 import onnxruntime
 import psutil
 import pytest
+import torch
 from scipy.special import softmax
 
 import harbatch
 from harbatch import HarbatchError, UsageError, tables
 from harbatch.action import metrics
+from harbatch.action.classifier import Classifier
+from harbatch.action.muon import orthogonal
+from harbatch.action.spec import ModelSpec
 from harbatch.action.training import Trainer
 from harbatch.cluster import session
 from harbatch.skeleton import BODY25
 from harbatch.stages import learner
 from harbatch.stages.stored_model import StoredModel
 from harbatch.stages.train import data
+from harbatch.storage.folder import Folder
 from tests.support.outputs import cli, extraction, person
 
 
@@ -243,3 +248,17 @@ def test_training_on_cuda(clips, tmp_path):
     assert (
         harbatch.train(clips, tmp_path, epochs=60, device="cuda").metrics["test"]["accuracy"] == 1
     )
+
+
+def test_a_model_from_before_frames_were_paired_still_opens(tmp_path):
+    spec = ModelSpec(["a", "b"], "coco17", 25, 30, "micro", "rtm-s", {}, frames_per_token=1)
+    StoredModel.of(Classifier(spec)).write(Folder(str(tmp_path)))
+    stored = json.loads((tmp_path / "model.json").read_text())
+    del stored["frames_per_token"]
+    (tmp_path / "model.json").write_text(json.dumps(stored))
+    assert StoredModel.read(str(tmp_path)).load("cpu").network.positions.shape == (31, 64)
+
+
+def test_muon_makes_updates_nearly_orthogonal():
+    matrices = torch.randn(3, 64, 16, generator=torch.manual_seed(0)) * torch.logspace(-1, 0, 16)
+    assert (torch.linalg.svdvals(orthogonal(matrices)) - 1).abs().max() < 0.35

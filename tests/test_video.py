@@ -223,3 +223,19 @@ def test_an_edit_list_hides_frames_and_decord_refuses_it(tmp_path, pictures):
     assert_shows(media.read(path), pictures[10:])
     with pytest.raises(VideoError, match="edit list"):
         media.read(path, "decord")
+
+
+def test_the_nvdec_reader_takes_nv12_planes_as_they_are(tmp_path, walk):
+    from harbatch.video.container import open_stream
+    from harbatch.video.nvdec_reader import NvdecReader
+
+    class AsFromNvdec(NvdecReader):
+        def _decoded(self):
+            return (picture.reformat(format="nv12") for picture in super()._decoded())
+
+    path = media.write(tmp_path / "v.mp4", walk[:3])
+    with path.open("rb") as file, open_stream(file) as opened:
+        frames = list(AsFromNvdec(opened).frames())
+    for found, expected in zip(frames, media.read(path), strict=True):
+        assert np.array_equal(media.picture(found), media.picture(expected))
+        assert all(map(np.array_equal, found.on_device, expected.planes))

@@ -13,6 +13,7 @@ SPEED_RANGE = 0.2  # log ratios, either way
 STRETCH_RANGE = 0.12
 TURN_RADIANS = 0.12
 NOISE = 0.01  # of the body's spread
+LATE_START = 0.25  # at most, of a lone clip
 SHORTENED = 0.05  # as a brief track is
 JOINT_DROP = 0.02
 LEGS_DROP = 0.05  # as in footage from the waist up
@@ -61,6 +62,9 @@ class Clips:
         room = (last - first - speed * (self.length - 1)).clamp(min=0)
         start = self.starts[chosen] - first + _uniform(chosen) * self.length / 2
         start = room - (room - start.abs()).abs()  # reflected, so that neither end is favoured
+        # A lone clip has no room to move in, so it loses some of its beginning instead.
+        is_lone = last - first < 1.1 * self.length
+        start = start + is_lone * _uniform(chosen).square() * LATE_START * (last - first)
         offsets = start.clamp(min=0)[:, None] + speed[:, None] * torch.arange(
             self.length, device=chosen.device
         )

@@ -14,7 +14,7 @@ from harbatch.action.model import ActionTransformer
 from harbatch.action.muon import Muon
 from harbatch.skeleton import SKELETONS
 
-MAX_BLEND = 0.5
+MAX_BLEND = 0.8
 
 
 class Recipe(Protocol):

@@ -14,7 +14,13 @@ from harbatch.cli.stages import command
 from harbatch.errors import HarbatchError
 from harbatch.version import VERSION
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+# Help is plain text: importing rich would add half as much again to its time.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 app.command("extract")(command(settings.ExtractSettings, api.extract))
 app.command("build")(command(settings.BuildSettings, api.build))
 app.command("train")(command(settings.TrainSettings, api.train))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from pydantic.fields import FieldInfo
 
-from harbatch.settings import Compute, Settings, flag
+from harbatch.settings import Settings, flag
 
 
 def command(model: type[Settings], function: Callable[..., Any]) -> Callable[..., None]:
@@ -33,8 +33,7 @@ def _parameter(name: str, field: FieldInfo, positional: bool) -> inspect.Paramet
     if positional:
         info = typer.Argument(help=field.description, show_default=False)
     else:
-        panel = "Compute" if name in Compute.model_fields else None
-        info = typer.Option(flag(name), help=field.description, rich_help_panel=panel)
+        info = typer.Option(flag(name), help=field.description)
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 from ray._private.thirdparty import pynvml
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
+from ray.core.generated import autoscaler_pb2
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harbatch.errors import UsageError
@@ -62,7 +62,7 @@ def widest() -> int:
 def on_node(node: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
     """Starts a call there, however busy it is."""
     place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=place)(function).remote(*arguments)
+    return ray.remote(function).options(num_cpus=0, scheduling_strategy=place).remote(*arguments)
 
 
 def may_grow() -> bool:
@@ -90,8 +90,9 @@ def obtain(share: Share, count: int = 1) -> bool:
 
 
 def _is_starting_nodes() -> bool:
-    reply = ray._private.worker.global_worker.gcs_client.get_cluster_status(timeout_s=30)
-    state = GetClusterStatusReply.FromString(reply).autoscaling_state
+    worker: Any = ray._private.worker.global_worker
+    reply = worker.gcs_client.get_cluster_status(timeout_s=30)
+    state = autoscaler_pb2.GetClusterStatusReply.FromString(reply).autoscaling_state  # type: ignore[attr-defined]
     return bool(state.pending_instances or state.pending_instance_requests)
 
 

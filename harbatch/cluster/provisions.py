@@ -36,7 +36,7 @@ class Provisions:
         if problem := self.problem():
             raise UsageError(problem)
         for file, stored in self.weights.items():
-            downloads.keep(file, partial(ray.get, stored))
+            downloads.keep(file, partial(ray.get, stored))  # type: ignore[arg-type]
 
 
 @contextmanager

@@ -119,7 +119,7 @@ def _try(
     """Seconds of work and bytes of Parquet, for each second of video."""
     models = load_models(settings, packs.open_pack(settings.models), device, 1)
     skeleton, chance = SKELETONS[settings.skeleton], random.Random(0)
-    schema, costs, rates, parts = tables.keypoints(skeleton), [], [], []
+    schema, costs, rates, parts = tables.keypoints(skeleton), [], [], {}
     for video in tried:
         start_s = chance.uniform(0, max(0, durations_s[video] - 20))
         tracker = Tracker(models, skeleton, exact=settings.exact, speed=video.speed)
@@ -142,12 +142,12 @@ def _try(
             span_s = marks[-1][1] - marks[0][1]
             costs.append((marks[-1][0] - marks[0][0]) / span_s)
             rates.append(sum(map(len, found[1:])) / span_s)
-            if tried.index(video) == len(parts) or start_s:  # repeats would compress too well
-                parts.append(keypoints.to_table(People.joined(found), video.video_id, schema))
+            # One part for each video: a repeat would compress too well.
+            parts[video] = keypoints.to_table(People.joined(found), video.video_id, schema)
     if not costs:
         raise UsageError(f"None of the sampled videos could be tracked, such as {tried[0].uri}.")
     with tables.parquet_writer(file := io.BytesIO(), schema) as writer:
-        for part in parts:
+        for part in parts.values():
             writer.write_table(part)
-    row_bytes = len(file.getvalue()) / max(1, sum(map(len, parts)))
+    row_bytes = len(file.getvalue()) / max(1, sum(map(len, parts.values())))
     return sum(costs) / len(costs), row_bytes * sum(rates) / len(rates)

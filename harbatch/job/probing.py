@@ -59,7 +59,7 @@ def inputs(stages: Stages) -> Iterator[tuple[str, str, str]]:
     made = {FOLDERS, None, *(settings.out for settings in stages.values())}
     for name, settings in stages.items():
         for key in PATHS:
-            value = getattr(settings, key, None)
+            value: Any = getattr(settings, key, None)
             for place in value if isinstance(value, list) else [value]:
                 if place not in made:
                     yield name, key, files.resolve(place)

@@ -70,7 +70,8 @@ def requirements() -> list[str]:
 
 def _ship_labels(stages: probing.Stages, bundle: Path) -> dict[str, str]:
     """Each local label file's place in the bundle. Larger ones must be visible to the cluster."""
-    shipped, room = {}, MAX_LABEL_BYTES
+    shipped: dict[str, str] = {}
+    room = MAX_LABEL_BYTES
     for _, key, place in probing.inputs(stages):
         entry = files.stat(place) if key == "labels" and not files.is_s3(place) else None
         if entry and entry.size <= room:
@@ -84,7 +85,7 @@ def _ship_labels(stages: probing.Stages, bundle: Path) -> dict[str, str]:
 
 def _ship_weights(stages: probing.Stages, folder: Path) -> None:
     """For a cluster without internet. If they cannot be had here, its head node fetches them."""
-    names = {getattr(settings, "models", None) for settings in stages.values()}
+    names = {getattr(settings, "models", "") for settings in stages.values()}
     for _, key, place in probing.inputs(stages):
         if key == "model":
             with suppress(UsageError, OSError):  # only the cluster may be able to read it

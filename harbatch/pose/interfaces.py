@@ -30,7 +30,7 @@ class Detector(Protocol):
 
 
 class Estimator(Protocol):
-    def __call__(self, frames: Sequence[Frame], boxes: np.ndarray) -> np.ndarray:
+    def __call__(self, frames: Sequence[Frame], boxes: np.ndarray, /) -> np.ndarray:
         """(len(boxes), 23, 3) in the `BODY_AND_FEET` layout: the person in each frame's box."""
 
 

@@ -9,7 +9,7 @@ from harbatch.pose.bottom_up import peaks, sample
 from harbatch.skeleton import BODY25, BODY_AND_FEET, Skeleton, convert
 
 STRIDE = 8
-MIN_PEAK = 0.1
+MIN_PEAK = 0.05  # OpenPose's own
 MAX_PEAKS = 128  # of one joint
 MIN_AFFINITY = 0.05
 MIN_ALONG = 0.8  # the share of a limb's samples that must have that affinity
@@ -55,7 +55,8 @@ def decode(outputs: Sequence[np.ndarray], canvas: tuple[int, int]) -> tuple[np.n
     limbs, ends, affinities = _candidates(maps, layout, kinds, places, heights)
     people = _assembled(_matched(limbs, ends, affinities), kinds.tolist())
     pixels = (places + 0.5) * np.divide(canvas, maps.shape[1::-1]) - 0.5
-    points = np.column_stack([pixels, heights.clip(0, 1)])
+    # Small networks' peaks are low, and a joint that a limb confirms is surer than its peak.
+    points = np.column_stack([pixels, np.sqrt(heights.clip(0, 1))])
     poses = np.zeros((len(people), joints, 3))
     for pose, members in zip(poses, people, strict=True):
         pose[kinds[members]] = points[members]

@@ -18,7 +18,7 @@ from harbatch.formats.clips import ClipArrays
 from harbatch.skeleton import COCO17, SKELETONS, Skeleton, convert
 from harbatch.stages.build.annotations import name_key
 from harbatch.stages.build.card import SPLITS, Card
-from harbatch.storage.folder import Folder, open_parquet
+from harbatch.storage.folder import Folder, open_parquet, row_groups
 
 FLOAT64_KEYPOINTS = "keypoints_float64"  # a column of imports whose arrays had that precision
 _RATE_TOLERANCE = 0.05  # so that 29.97 and 30, or 24 and 25, go together
@@ -97,6 +97,17 @@ class Datasets:
                         if not any(value in among[1] for value in values):
                             continue
                     yield Group(uri, n)
+
+    def people(self, splits: Sequence[str]) -> set[str]:
+        """The subjects of these splits, and the videos of clips that have none."""
+        return {
+            row["subject"] or row["video_id"]
+            for card in self.cards
+            for name in card.files
+            for table in row_groups(Folder(card.out) / name, ["subject", "video_id", "split"])
+            for row in table.to_pylist()
+            if row["split"] in splits
+        }
 
     def stream(self, split: str) -> Iterator[ClipArrays]:
         return (self.read([split], [group]) for group in self.groups(("split", [split])))

@@ -1,6 +1,6 @@
 """A detector that is described by Darknet's list of layers, and can load Darknet's weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from harbatch.pose.topdown.resnet import WIDTHS, ResNet18, convolution, from_ima
 
 Layer = dict[str, Any]  # a section of a .cfg file, with its name under "type"
 PERSON_VALUES = 6  # for each anchor: x, y, width, height, object, person
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "leaky": partial(nn.LeakyReLU, 0.1),
     "linear": nn.Identity,
     "logistic": nn.Sigmoid,
@@ -57,7 +57,8 @@ class Darknet(nn.Module):
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         super().__init__()
-        self.layers, self.steps, self.heads = list(layers), nn.ModuleList(), []
+        self.layers, self.steps = list(layers), nn.ModuleList()
+        self.heads: list[Head] = []
         self.resnet = ResNet18() if any(layer["type"] == "resnet" for layer in layers) else None
         self._sources: list[list[int]] = []
         self._widths: list[int] = []

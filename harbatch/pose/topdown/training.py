@@ -75,7 +75,7 @@ class DetectorLoop(_PoseLoop):
         self.model, self._size_px = model, size_px
 
     def _example(self, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-        image = self._course.images[random.integers(len(self._course.images))]
+        image = self._course.images[int(random.integers(len(self._course.images)))]
         return examples.for_detector(self._course.read(image), image, self._size_px, random)
 
     def _loss(self, step: int, images: Tensor, *truths: Sequence[np.ndarray]) -> Tensor:

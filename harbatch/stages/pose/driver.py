@@ -60,7 +60,7 @@ def train(settings: PoseTrainSettings) -> TrainedPack:
         "detector": len(truth.images),
         "estimator": sum(int(i.joints[..., 2].any(1).sum()) for i in truth.images),
     }
-    parts = list(_WEIGHTS) if settings.part == "both" else [settings.part]
+    parts: list[str] = list(_WEIGHTS) if settings.part == "both" else [settings.part]
     if not any(len(image.boxes) for image in truth.images) or not all(counts[p] for p in parts):
         raise UsageError(f"{truth.uri} has no labelled person to train the {parts[-1]} on.")
     stamps = {entry.uri: entry.stamp for entry in files.walk(settings.images)}

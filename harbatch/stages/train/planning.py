@@ -58,8 +58,7 @@ def plan(settings: TrainSettings) -> Trial:
             f"{trial.shares * settings.memory:g}."
         )
     if settings.folds:
-        clips = data.read(["train", "val"])
-        people = {s or video for s, video in zip(clips.subject, clips.video_id, strict=True)}
+        people = data.people(["train", "val"])
         if len(people) < settings.folds:
             raise UsageError(
                 f"--folds is {settings.folds}, but there are only {len(people)} subjects or videos."

@@ -1,0 +1,138 @@
+"""The papers' systems through `extract`, `pose eval` and `pose train`."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+import harbatch
+from harbatch import UsageError
+from harbatch.pose.topdown.training import EstimatorLoop
+from harbatch.stages import learner, packs
+from tests.support import media
+from tests.support.outputs import cli, rows
+
+TINY = {"detect_size": 96, "crop_size": "128x96", "batch": 2, "steps": 3}
+
+
+@pytest.fixture(scope="module")
+def coco(tmp_path_factory, walk, quick):
+    """Four pictures of the walker, labelled by the default pack."""
+    folder = tmp_path_factory.mktemp("coco")
+    video = media.write(folder / "v.mp4", [picture[:, 180:436] for picture in walk[4:16]])
+    harbatch.extract(video, folder / "keypoints", **quick)
+    harbatch.export("coco", folder / "keypoints", folder, every=0.1)
+    return folder / "annotations.json", folder / "images"
+
+
+def brought(pattern):
+    found = sorted(Path(os.environ.get("HARBATCH_MODELS", "")).glob(pattern))
+    return found or pytest.skip(f"needs {pattern} in HARBATCH_MODELS")
+
+
+@pytest.mark.parametrize("name", ["openpose", "posenet", "movenet", "yolo-fastest"])
+def test_each_system_follows_the_walker(rtm, coco, tmp_path, name):
+    for path in brought(f"{name}*"):
+        shutil.copy(path, tmp_path)
+    pack, video = name if name in packs.NAMES else tmp_path, coco[1].parent / "v.mp4"
+    harbatch.extract(video, tmp_path / "out", models=pack, detect_size=384, workers=0)
+    found, expected = (
+        harbatch.read_keypoints(out, "v") for out in (tmp_path / "out", video.parent / "keypoints")
+    )
+    assert found.track_id.tolist() == [0] * 12
+    apart = np.linalg.norm(found.keypoints[:, :2, :2] - expected.keypoints[:, :2, :2], axis=-1)
+    assert np.median(apart) < 10  # the nose and neck, which cannot swap sides
+
+
+def test_eval_scores_and_writes_results_that_coco_loads(coco, quick, tmp_path):
+    flags = ["--images", coco[1], "--out", tmp_path / "r.json", "--models", quick["models"]]
+    done = cli("pose", "eval", coco[0], *flags, "--detect-size", quick["detect_size"])
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout.splitlines()[1].split()[2]) > 0.9  # AP at 0.5
+    assert len(COCO(coco[0]).loadRes(str(tmp_path / "r.json")).anns) >= 4
+
+    # Another tool's spelling: joints in another order, and only what is essential.
+    file = json.loads(coco[0].read_text())
+    file["categories"][0]["keypoints"] = [
+        n.title() for n in file["categories"][0]["keypoints"][::-1]
+    ]
+    for person in file["annotations"]:
+        person["keypoints"] = np.reshape(person["keypoints"], (17, 3))[::-1].ravel().tolist()
+        del person["area"], person["num_keypoints"], person["iscrowd"], person["id"]
+    (tmp_path / "other.json").write_text(json.dumps(file), "utf-16")
+    settings = {"models": quick["models"], "detect_size": quick["detect_size"]}
+    scores = harbatch.pose_eval(tmp_path / "other.json", coco[1], tmp_path / "r.json", **settings)
+    assert str(scores).splitlines()[:3] == done.stdout.splitlines()[:3]
+    with pytest.raises(UsageError, match="harbatch did not write it"):
+        harbatch.pose_eval(*coco, tmp_path / "other.json", **settings)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: file.pop("images"), "at images, field required"),
+        (lambda file: file["annotations"][0].update(bbox=[1]), r"at annotations\.0\.bbox"),
+        (lambda file: file["annotations"][0].update(keypoints=[1] * 9), "9 keypoint values"),
+        (lambda file: file["annotations"][0].update(image_id=99), "image 99"),
+        (lambda file: file["annotations"].clear(), "no labelled person"),
+        (lambda file: file["images"][2].update(file_name="gone.jpg"), r"no image .*gone\.jpg"),
+        (lambda file: file["images"][0].update(width=7), "has the size"),
+    ],
+)
+def test_wrong_annotations_are_explained_before_any_work(coco, tmp_path, change, message):
+    change(file := json.loads(coco[0].read_text()))
+    (tmp_path / "wrong.json").write_text(json.dumps(file))
+    with pytest.raises(UsageError, match=message):
+        harbatch.pose_train(tmp_path / "wrong.json", coco[1], tmp_path / "pack", **TINY)
+    assert not (tmp_path / "pack").exists()
+
+
+def test_a_trained_pack_resumes_exactly_and_runs(coco, tmp_path, monkeypatch):
+    monkeypatch.setattr(learner, "CHECKPOINT_INTERVAL_S", 0)
+    harbatch.pose_train(*coco, tmp_path / "whole", **TINY)
+    steps, real = [], EstimatorLoop.train_step
+
+    def interrupted(self, step):
+        steps.append(step)
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+        return real(self, step)
+
+    monkeypatch.setattr(EstimatorLoop, "train_step", interrupted)
+    pack, video = tmp_path / "pack", coco[1].parent / "v.mp4"
+    with pytest.raises(KeyboardInterrupt):
+        harbatch.pose_train(*coco, pack, **TINY)
+    with pytest.raises(UsageError, match="not finished"):
+        harbatch.extract(video, tmp_path / "out", models=pack)
+    harbatch.pose_train(*coco, pack, **TINY)
+    assert steps == [1, 2, 3, 3]
+    for name in (packs.DETECTOR, packs.ESTIMATOR):
+        assert (pack / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+
+    assert harbatch.extract(video, tmp_path / "out", models=pack, workers=0).exit_code == 0
+    assert list(rows(tmp_path / "out")) == ["v.mp4"]
+    (pack / packs.ESTIMATOR).unlink()
+    with pytest.raises(UsageError, match="has other weights"):
+        harbatch.extract(video, tmp_path / "out", models=pack)
+
+
+def test_two_workers_share_a_training(coco, tmp_path):
+    trained = harbatch.pose_train(*coco, tmp_path / "pack", part="estimator", workers=2, **TINY)
+    assert [point["step"] for point in trained.metrics["estimator"]] == [1, 2, 3]
+    assert [part.kind for part in packs.open_pack(trained.out).parts] == ["yolox", "pyramid"]
+
+
+def test_darknet_weights_can_be_trained_on(coco, tmp_path):
+    for path in brought("yolo-fastest*"):
+        shutil.copy(path, tmp_path)
+    settings = TINY | {"part": "detector", "from_": tmp_path, "detect_size": 256}
+    trained = harbatch.pose_train(*coco, tmp_path / "pack", **settings)
+    assert trained.metrics["detector"][0]["train_loss"] < 30  # an untrained one starts far higher
+    next(tmp_path.glob("*.weights")).chmod(0o644)
+    next(tmp_path.glob("*.weights")).write_bytes(bytes(100))
+    with pytest.raises(UsageError, match=r"weights are \d+ numbers; expected"):
+        harbatch.pose_eval(*coco, tmp_path / "r.json", models=tmp_path)
