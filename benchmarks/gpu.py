@@ -71,7 +71,7 @@ def rate(runtime: loading.OnTorch, path: str, seconds: float, together: Any = No
     models, done = loading.load_on(runtime, PACKS["rtm-s"]), 0
     list(Tracker(models, COCO17, exact=runtime.exact).run(islice(frames(path), PARITY_FRAMES)))
     if together:
-        together.wait()
+        together.wait(300)
     started = time.perf_counter()
     while True:
         for key, _ in Tracker(models, COCO17, exact=runtime.exact).run(frames(path)):

@@ -4,10 +4,10 @@
 # torch's wheels bring their own CUDA libraries, so a host needs only the driver and its toolkit.
 FROM python:3.11-slim-bookworm
 
-# KubeRay's probes call wget, and the cluster launcher calls rsync and ps.
+# KubeRay's probes call wget, and the cluster launcher calls ssh, rsync and ps.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends procps rsync wget \
+    && apt-get install --yes --no-install-recommends openssh-client procps rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 # One of the builds at download.pytorch.org/whl.

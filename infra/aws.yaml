@@ -46,6 +46,10 @@ available_node_types:
       IamInstanceProfile: {Name: WORKER_PROFILE}  # s3-policy.json alone
       InstanceMarketOptions: {MarketType: spot}
 
+# For a private image. The profiles then also need to read from ECR.
+initialization_commands:
+  - aws ecr get-login-password | docker login --username AWS --password-stdin REGISTRY
+
 # The image has everything.
 setup_commands: []
 head_setup_commands: []

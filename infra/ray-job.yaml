@@ -4,7 +4,8 @@ kind: RayJob
 metadata:
   name: harbatch
 spec:
-  entrypoint: harbatch run /job/job.yaml --address auto
+  # Exit code 3 is a finished run in which some videos failed, so it must not be tried again.
+  entrypoint: sh -c 'harbatch run /job/job.yaml --address auto || test $? -eq 3'
   backoffLimit: 2  # a new attempt continues the last
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600

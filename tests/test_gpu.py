@@ -10,8 +10,9 @@ import torch
 from harbatch.pose import cutting, loading
 from harbatch.pose.device_cutting import DeviceCut
 from harbatch.pose.packs import PACKS
-from harbatch.pose.topdown import yolov3
+from harbatch.pose.topdown import training, yolov3
 from harbatch.pose.topdown.estimator import TopDown
+from harbatch.pose.topdown.examples import Labelled
 from harbatch.pose.torch_runtime import TorchNetwork
 from harbatch.skeleton import COCO17
 from harbatch.tracking.people import People
@@ -28,8 +29,8 @@ def device(request):
 
 
 @pytest.fixture
-def rtm_s():
-    if not PACKS["rtm-s"].is_at_hand():
+def rtm_s(device):
+    if device == "cpu" and not PACKS["rtm-s"].is_at_hand():
         pytest.skip("needs the rtm-s weights")
     return PACKS["rtm-s"]
 
@@ -92,4 +93,36 @@ def test_tracks_are_those_of_fp32_on_the_host(device, rtm_s, exact):
     expected, found = track(on_host), track(loading.OnTorch(device, exact))
     assert sorted(found.track_id) == sorted(expected.track_id) == [0] * count + [1] * count
     expected, found = (p.keypoints[np.lexsort((p.box[:, 0], p.frame))] for p in (expected, found))
-    assert np.isclose(found, expected, atol=2).mean() > 0.95
+    assert np.isclose(found[..., :2], expected[..., :2], atol=1 if exact else 2).mean() > (
+        0.99 if exact else 0.95
+    )
+    assert np.isclose(found[..., 2], expected[..., 2], atol=0.05).mean() > 0.95
+
+
+def test_both_parts_of_a_pack_take_training_steps(device):
+    frame, joints = (
+        Frame.of(next(mannequins.pictures(1, (160, 90)))),
+        RANDOM.uniform(20, 70, (1, 17, 3)),
+    )
+    joints[..., 2] = 1
+    image = Labelled("", None, np.array([[20.0, 10, 70, 80]]), joints, np.zeros((0, 4)))
+    course = training.Course([image], lambda _: frame, steps=2, batch=2, seed=0, threads=1)
+    for loop in (
+        training.DetectorLoop(yolov3.untrained("resnet18").to(device), course, 64),
+        training.EstimatorLoop(TopDown((96, 128), True).to(device), course, True),
+    ):
+        before = [weight.clone() for weight in loop.model.parameters()]
+        assert list(loop.train()) == [1, 2]
+        assert sum(map(torch.equal, before, loop.model.parameters())) < len(before) / 10
+
+
+@pytest.mark.gpu
+def test_nvdec_gives_the_software_decoders_frames(tmp_path):
+    pytest.importorskip("av")
+    from tests.support import media
+
+    path = media.write(tmp_path / "v.mp4", list(mannequins.pictures(40, (640, 360))))
+    for found, expected in zip(media.read(path, "nvdec"), media.read(path), strict=True):
+        assert found.on_device[0].is_cuda
+        assert found.time_s == expected.time_s
+        assert all(map(np.array_equal, found.planes, expected.planes))

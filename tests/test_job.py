@@ -6,7 +6,7 @@ import pytest
 
 import harbatch
 from harbatch import UsageError
-from harbatch.job import estimating, loading
+from harbatch.job import estimating, loading, probing
 from tests.support import media
 from tests.support.outputs import videos
 
@@ -123,3 +123,16 @@ def test_doctor_says_what_works_and_how_to_mend_the_rest(quick, bucket, proxy):
     assert not list(bucket.objects.all())
     proxy.fault = lambda method, path: 403
     assert "check the credentials" in str(harbatch.doctor(models="none", **settings))
+
+
+def test_label_is_probed_with_the_pack_of_the_keypoints_that_it_learns_from(
+    archive, tmp_path, work
+):
+    shutil.copytree(work / "keypoints", tmp_path / "given")
+    record = tmp_path / "given/run.json"
+    record.write_text(record.read_text().replace("rtm-s", "blaze"))
+    (tmp_path / "job.yaml").write_text(
+        "out: ~/run\nbuild: {keypoints: given, labels: folders}\ntrain:\nlabel: {sources: archive}"
+    )
+    stages = loading.load(str(tmp_path / "job.yaml"))
+    assert [pack.name for pack in probing.packs_of(stages)] == ["blaze"]

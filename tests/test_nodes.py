@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import boto3
 import pyarrow as pa
@@ -143,6 +144,24 @@ class TestOneCluster:
         expected = rows(tmp_path / "inline")
         assert rows(out) == {f"{n}.mp4": expected[f"{n % 4}.mp4"] for n in range(40)}
         assert len([path for path in second.cache.iterdir() if path.suffix != ".lock"]) == 2
+
+    def test_a_node_on_which_workers_cannot_start_does_not_end_the_run(self, cluster, tmp_path):
+        def one_place_only(*_):
+            (tmp_path / "taken").touch(exist_ok=False)
+
+            def work(task):
+                until(lambda: (tmp_path / "given up").exists())
+                yield task
+
+            return work
+
+        with (
+            session.connected(ADDRESS, 0),
+            open_pool(Compute(), can_use_gpu=False) as pool,
+            patch.object(actors, "_MAX_FAILED_STARTS", 2),
+            patch.object(actors.log, "warning", lambda *_: (tmp_path / "given up").touch()),
+        ):
+            assert sorted(pool.finish(one_place_only, [[1], [2]])) == [[1], [2]]
 
     def test_each_actor_sees_one_gpu_and_idle_ones_are_released(self, cluster, monkeypatch):
         cluster.add(cpus=4, gpus=2)

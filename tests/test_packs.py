@@ -11,6 +11,8 @@ from pycocotools.coco import COCO
 
 import harbatch
 from harbatch import UsageError
+from harbatch.formats.coco_reading import CocoPeople
+from harbatch.pose import boxes
 from harbatch.pose.topdown.training import EstimatorLoop
 from harbatch.stages import learner, packs
 from tests.support import media
@@ -58,8 +60,9 @@ def test_eval_scores_and_writes_results_that_coco_loads(coco, quick, tmp_path):
     # Another tool's spelling: joints in another order, and only what is essential.
     file = json.loads(coco[0].read_text())
     file["categories"][0]["keypoints"] = [
-        n.title() for n in file["categories"][0]["keypoints"][::-1]
+        n.title().replace("_", "") for n in file["categories"][0]["keypoints"][::-1]
     ]
+    file["categories"].append({"id": 0, "name": "person"})
     for person in file["annotations"]:
         person["keypoints"] = np.reshape(person["keypoints"], (17, 3))[::-1].ravel().tolist()
         del person["area"], person["num_keypoints"], person["iscrowd"], person["id"]
@@ -75,12 +78,16 @@ def test_eval_scores_and_writes_results_that_coco_loads(coco, quick, tmp_path):
     ("change", "message"),
     [
         (lambda file: file.pop("images"), "at images, field required"),
-        (lambda file: file["annotations"][0].update(bbox=[1]), r"at annotations\.0\.bbox"),
+        (lambda file: file["annotations"][0].update(bbox=[1]), "expected x, y, width"),
         (lambda file: file["annotations"][0].update(keypoints=[1] * 9), "9 keypoint values"),
         (lambda file: file["annotations"][0].update(image_id=99), "image 99"),
         (lambda file: file["annotations"].clear(), "no labelled person"),
         (lambda file: file["images"][2].update(file_name="gone.jpg"), r"no image .*gone\.jpg"),
-        (lambda file: file["images"][0].update(width=7), "has the size"),
+        (
+            lambda file: file["categories"][0].update(keypoints=["nose", *"abcdefghijklmnop"]),
+            "expected COCO's",
+        ),
+        (lambda file: file["images"][3].update(width=7), "has the size"),
     ],
 )
 def test_wrong_annotations_are_explained_before_any_work(coco, tmp_path, change, message):
@@ -136,3 +143,27 @@ def test_darknet_weights_can_be_trained_on(coco, tmp_path):
     next(tmp_path.glob("*.weights")).write_bytes(bytes(100))
     with pytest.raises(UsageError, match=r"weights are \d+ numbers; expected"):
         harbatch.pose_eval(*coco, tmp_path / "r.json", models=tmp_path)
+
+
+def test_a_person_with_joints_and_no_box_gets_one(coco, tmp_path):
+    file = json.loads(coco[0].read_text())
+    file["annotations"][0] |= {"bbox": [], "area": None}
+    (tmp_path / "bare.json").write_text(json.dumps(file))
+    found, expected = (
+        CocoPeople(str(p)).images[0].boxes for p in (tmp_path / "bare.json", coco[0])
+    )
+    assert boxes.overlaps(found, expected).item() > 0.6
+
+
+def test_wrong_weights_are_named_and_do_not_block_the_output(rtm, coco, tmp_path):
+    video, out = coco[1].parent / "v.mp4", tmp_path / "out"
+    (pack := tmp_path / "pack").mkdir()
+    shutil.copyfile(brought("posenet*")[0], pack / "movenet.tflite")
+    (pack / "lite-model.tflite").touch()
+    with pytest.raises(UsageError, match=r"lite-model\.tflite is a network of no known kind"):
+        harbatch.extract(video, out, models=pack, workers=0)
+    (pack / "lite-model.tflite").unlink()
+    with pytest.raises(UsageError, match=r"movenet\.tflite is another kind of network"):
+        harbatch.extract(video, out, models=pack, workers=0)
+    shutil.copyfile(brought("movenet*")[0], pack / "movenet.tflite")
+    assert harbatch.extract(video, out, models=pack, workers=0).exit_code == 0

@@ -257,6 +257,7 @@ def test_a_model_from_before_frames_were_paired_still_opens(tmp_path):
     del stored["frames_per_token"]
     (tmp_path / "model.json").write_text(json.dumps(stored))
     assert StoredModel.read(str(tmp_path)).load("cpu").network.positions.shape == (31, 64)
+    assert "frames_per_token" not in repr(spec)  # or all the labels made with it would be redone
 
 
 def test_muon_makes_updates_nearly_orthogonal():

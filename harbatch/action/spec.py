@@ -1,6 +1,6 @@
 """What describes a model apart from its weights. It needs no torch, so drivers can use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harbatch.errors import UsageError
@@ -42,7 +42,8 @@ class ModelSpec:
     extraction: dict[str, Any]  # the other settings that made its training keypoints
     arch: str = "act"
     features: str = "auto"  # or the paper's: paper-13, paper-all
-    frames_per_token: int = 1
+    # Not in the repr, by whose hash stored labels know their model: the weights already show it.
+    frames_per_token: int = field(default=1, repr=False)
     temperature: float = 1.0
     # Beyond these, a segment is `unknown`. Training sets them from held-out clips.
     min_confidence: float = 0.5

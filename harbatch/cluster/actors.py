@@ -1,5 +1,6 @@
 """A pool of Ray actors, each pinned to one device, that follows the work and the cluster's size."""
 
+import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ _MAX_FAILED_STARTS = 5
 _WAIT_S = 1.0
 _START_S = 300.0  # for loading libraries and weights, however short --stall-timeout is
 _REMIND_S = 60.0
+_CREDENTIALS = re.compile(r"://[^/@\s]+@")  # pip quotes its index's address
 
 
 class Actor:
@@ -65,12 +67,12 @@ class ActorPool:
         stall_timeout_s: float,
     ) -> None:
         self._size, self._share, self._stall_timeout_s = size, share, stall_timeout_s
-        self._start_with = (provisions, make, "cuda" if share.gpus else "cpu", share.cpus)
+        self._start_with = (provisions, make, share.device, share.cpus)
         self._class = ray.remote(num_cpus=share.cpus, num_gpus=share.gpus)(Actor)
         self._idle: list[_Member] = []
         self._awaited: dict[Any, _Member] = {}  # by the reference or stream that is awaited
         self._failed_starts = self._lost = 0
-        self._tended_at = self._placed_at = time.monotonic()
+        self._tended_at = self._placed_at = self._paused_until = time.monotonic()
 
     def run(self, next_task: NextTask) -> Iterator[tuple[Any, Any]]:
         """Tasks and their events. Actors are started only as there are tasks for them."""
@@ -86,7 +88,8 @@ class ActorPool:
                     self._assign(self._idle.pop(), waiting.popleft())
                     busy += 1
                 # An actor that has no place yet is what asks the autoscaler for a node.
-                for _ in range(busy + len(waiting) - len(self._awaited)):
+                is_paused = busy and time.monotonic() < self._paused_until
+                for _ in range(0 if is_paused else busy + len(waiting) - len(self._awaited)):
                     member = _Member(self._class.remote())
                     self._awaited[member.handle.placed.remote()] = member
                 if time.monotonic() - self._tended_at > _WAIT_S:
@@ -125,8 +128,11 @@ class ActorPool:
                 yield from self._receive(source, now)
             except OutOfMemoryError:
                 yield from self._lose(source, "the worker ran out of memory")
-            except RayError:
-                yield from self._lose(source, "the worker crashed, or was killed")
+            except RayError as error:
+                reason = "the worker crashed, or was killed"
+                if self._awaited[source].task is None:  # such as a package that would not install
+                    reason += f": {_CREDENTIALS.sub('://', str(error).strip())[-300:]}"
+                yield from self._lose(source, reason)
         for source in silent:
             member = self._awaited[source]
             limit_s = max(self._stall_timeout_s, _START_S * (member.task is None))
@@ -162,5 +168,11 @@ class ActorPool:
             yield member.task, Lost(reason, is_blameless=lost_node)
         elif not lost_node:
             self._failed_starts += 1
-            if self._failed_starts >= max(_MAX_FAILED_STARTS, 2 * self._size()):
+            if self._failed_starts < _MAX_FAILED_STARTS:
+                return
+            if self._idle or any(other.task is not None for other in self._awaited.values()):
+                # One broken node must not end a run that others carry on.
+                log.warning("Some workers cannot start, and will be tried again later: %s", reason)
+                self._failed_starts, self._paused_until = 0, time.monotonic() + _START_S
+            elif self._failed_starts >= 2 * self._share.room():
                 raise HarbatchError(f"Workers cannot start: {reason}")

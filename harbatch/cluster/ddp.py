@@ -20,6 +20,7 @@ from harbatch.cluster.provisions import Provisions
 from harbatch.errors import HarbatchError
 
 MAX_RESTARTS = 3
+MAX_FAILED_STARTS = 20  # each waits a minute for room, as after a spot node has gone
 
 
 class _LoopbackBackend(_TorchBackend):
@@ -71,7 +72,9 @@ def run(
             ),
             run_config=ray.train.RunConfig(
                 storage_path=scratch,
-                failure_config=ray.train.FailureConfig(max_failures=MAX_RESTARTS),
+                failure_config=ray.train.FailureConfig(
+                    max_failures=MAX_RESTARTS, controller_failure_limit=MAX_FAILED_STARTS
+                ),
             ),
         )
         try:

@@ -27,6 +27,8 @@ from harbatch.errors import HarbatchError, UsageError
 
 OLDEST = {"python": "3.11", "ray": "2.61"}
 SURVEY_TIMEOUT_S = 120.0
+HEARTBEAT_S = 20.0
+REQUEST_TIMEOUT_S = 120.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Job:
         return f"{line}\n{self.message}".strip()
 
 
+class _Client(JobSubmissionClient):
+    def _do_request(self, *arguments: Any, **options: Any) -> Any:
+        return super()._do_request(*arguments, **{"timeout": REQUEST_TIMEOUT_S, **options})
+
+
 class Jobs:
     def __init__(self, address: str) -> None:
         if not re.fullmatch(r"https?://[^@/?#\s]+(/[^@?#\s]*)?", address):
@@ -57,12 +64,12 @@ class Jobs:
         # Ray lets these variables override the address that it is given.
         with self._explained(UsageError), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):
             try:
-                self._client = JobSubmissionClient(address)
+                self._client = _Client(address)
             except AuthenticationError:
                 if not token:
                     raise
                 headers = {"Authorization": f"Bearer {token}"}
-                self._client = JobSubmissionClient(address, headers=headers)
+                self._client = _Client(address, headers=headers)
 
     @contextmanager
     def _explained(self, kind: type[HarbatchError] = HarbatchError) -> Iterator[None]:
@@ -141,10 +148,19 @@ class Jobs:
             async for text in self._client.tail_job_logs(name):
                 show(text)
 
+        async def watch() -> None:
+            """Ray's log stream has no heartbeat, so a connection can die without a word."""
+            tailing, has_ended = asyncio.create_task(tail()), False
+            while not (await asyncio.wait([tailing], timeout=HEARTBEAT_S))[0]:
+                if has_ended:
+                    return
+                has_ended = self._client.get_job_status(name).is_terminal()
+            await tailing
+
         self.get(name)
         try:
             with self._explained():
-                asyncio.run(tail())
+                asyncio.run(watch())
             if (job := self.get(name)).state not in ("pending", "running"):
                 return job
         except HarbatchError:

@@ -13,11 +13,17 @@ from harbatch.errors import HarbatchError, UsageError
 from harbatch.settings import Compute
 
 STALL_TIMEOUT_S = 3600.0  # for stages that have no setting for it
+MAX_ACTORS_FOR_A_GPU = 8
 _NO_NEEDS = Needs()
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def fed_by(cores_for_a_gpu: int) -> int:
+    """Actors for each GPU, by default. Of an actor's two cores, one decodes and one tracks."""
+    return max(1, min(MAX_ACTORS_FOR_A_GPU, cores_for_a_gpu // 2))
 
 
 def local_gpus() -> int:
@@ -119,8 +125,9 @@ def open_pool(
         return
     from harbatch.cluster import provisions, ray_pool, session
 
-    with (
-        session.connected(settings.address, max(cores(), settings.workers or 0)),
-        provisions.provided(needs if remote else _NO_NEEDS) as provided,
-    ):
-        yield ray_pool.RayPool.fitted(settings, wants_gpu, team, provided)
+    with session.connected(settings.address, max(cores(), settings.workers or 0)):
+        share = ray_pool.share_for(settings, wants_gpu, team)  # which may bring the first node
+        with provisions.provided(needs if remote else _NO_NEEDS) as provided:
+            yield ray_pool.RayPool(
+                share.device, share.cpus, share, team or settings.workers, provided
+            )

@@ -23,13 +23,13 @@ class Provisions:
     weights: dict[downloads.Download, Any] = field(default_factory=dict)  # in the object store
 
     def problem(self) -> str | None:
-        for path, proof in self.paths.items():
-            if not os.path.exists(proof):
-                return (
-                    f"The node {ray.util.get_node_ip_address()} cannot see the local path {path}. "
-                    "Use s3://, or a folder that every node mounts at the same place."
-                )
-        return None
+        unseen = [path for path, proof in self.paths.items() if not os.path.exists(proof)]
+        if not unseen:
+            return None
+        return (
+            f"The node {ray.util.get_node_ip_address()} cannot see the local path {unseen[0]}. "
+            "Use s3://, or a folder that every node mounts at the same place."
+        )
 
     def take(self) -> None:
         """On a worker's node, which may have joined late, and may have no internet."""
@@ -43,20 +43,18 @@ class Provisions:
 def provided(needs: Needs) -> Iterator[Provisions]:
     """Refuses local paths that some node of the cluster cannot see."""
     with ExitStack() as stack:
-        paths = {path: path for path in _local(needs.reads)}
+        reads, paths = {path: path for path in _local(needs.reads)}, {}
         for out in _local(needs.writes):
             # Another node may have a folder of the same name, so only a new file is proof.
             folder = next(p for p in (Path(out), *Path(out).parents) if p.is_dir())
             proof = tempfile.NamedTemporaryFile(dir=folder, prefix=".harbatch-")  # noqa: SIM115
             paths[out] = stack.enter_context(proof).name
-        answers = [capacity.on_node(node, _problem, paths) for node in capacity.alive() if paths]
-        for answer in answers:
-            try:
-                if problem := ray.get(answer):
-                    raise UsageError(problem)
-            except ray.exceptions.RayError:  # the node has just gone
-                continue
+        for problem in capacity.on_nodes(
+            capacity.alive() if reads | paths else [], _problem, reads | paths
+        ):
+            raise UsageError(problem)
         found = zip(needs.weights, downloads.fetch(*needs.weights), strict=True)
+        # A later node is asked only about `out`: an input may rightly go during a long run.
         yield Provisions(paths, {file: ray.put(path.read_bytes()) for file, path in found})
 
 

@@ -12,11 +12,36 @@ from harbatch.cluster.events import MakeWorker, NextTask
 from harbatch.cluster.pool import Pool
 from harbatch.cluster.provisions import Provisions
 from harbatch.errors import UsageError
+from harbatch.progress import log
 from harbatch.settings import Compute
 
 ATTEMPTS = 3
 MAX_CORES_ALONE = 8
 _RECOUNT_S = 2.0
+
+
+def share_for(settings: Compute, wants_gpu: bool, team: int | None) -> Share:
+    """What each worker gets. A request that the cluster cannot meet is refused."""
+    if wants_gpu and capacity.obtain(Share(1, 1)):
+        share = capacity.gpu_share(1 if team else settings.actors_per_gpu, settings.workers)
+    elif wants_gpu and settings.device == "cuda":
+        raise UsageError(
+            "--device is cuda, but the Ray cluster has no node with a GPU and a CPU core, and "
+            "no autoscaler is starting one. Add such a node, or use --device cpu."
+        )
+    elif capacity.obtain(Share(1)):
+        share = Share(min(capacity.widest(), MAX_CORES_ALONE) if team == 1 else 1)
+        if wants_gpu:
+            log.info("The cluster offers no GPU, so this runs on CPUs.")
+    else:
+        raise UsageError(
+            "The Ray cluster offers no CPU core, and no autoscaler is starting a node with one."
+        )
+    if team and not capacity.obtain(share, team):
+        raise UsageError(
+            f"--workers is {team}, but there is room for only {share.room()} on {share.device}."
+        )
+    return share
 
 
 @dataclass
@@ -25,30 +50,6 @@ class RayPool(Pool):
     most: int | None
     provisions: Provisions
     _counted: tuple[float, int] = (-_RECOUNT_S, 0)  # when, and how many
-
-    @classmethod
-    def fitted(
-        cls, settings: Compute, wants_gpu: bool, team: int | None, provisions: Provisions
-    ) -> "RayPool":
-        if wants_gpu and capacity.obtain(Share(1, 1)):
-            share = capacity.gpu_share(1 if team else settings.actors_per_gpu, settings.workers)
-        elif wants_gpu and settings.device == "cuda":
-            raise UsageError(
-                "--device is cuda, but the Ray cluster has no node with a GPU and a CPU core, and "
-                "no autoscaler is starting one. Add such a node, or use --device cpu."
-            )
-        elif capacity.obtain(Share(1)):
-            share = Share(min(capacity.widest(), MAX_CORES_ALONE) if team == 1 else 1)
-        else:
-            raise UsageError(
-                "The Ray cluster offers no CPU core, and no autoscaler is starting a node with one."
-            )
-        device = "cuda" if share.gpus else "cpu"
-        if team and not capacity.obtain(share, team):
-            raise UsageError(
-                f"--workers is {team}, but there is room for only {share.room()} on {device}."
-            )
-        return cls(device, share.cpus, share, team or settings.workers, provisions)
 
     @property
     def size(self) -> int:

@@ -10,12 +10,28 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from harbatch.errors import UsageError
 from harbatch.formats.coco import MASK_SHARE
+from harbatch.pose import boxes
 from harbatch.pose.topdown.examples import Labelled
+from harbatch.progress import log
 from harbatch.skeleton import COCO17
 from harbatch.storage import files, sheets
 from harbatch.video.frame import Frame
 
 MAX_BYTES = 2**30  # COCO's own training file is 240 MB
+_LEAST_MATCHED = 5  # fewer, among other names, is a spelling that we do not know
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+# leftWrist, "Left Wrist", l_wrist, LWrist, wrist_left and so on.
+_SPELLINGS = {
+    _letters(spelling): name
+    for name in COCO17.joints
+    for side, _, part in [name.rpartition("_")]
+    for spelling in (name, side[:1] + part, part + side, part + side[:1])
+}
 
 
 class _Record(BaseModel):
@@ -32,9 +48,9 @@ class _Image(_Record):
 class _Annotation(_Record):
     image_id: int | str
     category_id: int | str = 1
-    bbox: Annotated[list[float], Field(min_length=4, max_length=4)]
+    bbox: list[float] = []
     keypoints: list[float] = []
-    area: float = 0
+    area: float | None = None
     iscrowd: bool = False
 
 
@@ -67,14 +83,21 @@ class CocoPeople:
                 f"{'.'.join(map(str, first['loc'])) or 'the top'}, "
                 f"{first['msg'].lower()}."
             ) from None
-        kinds = [c for c in file.categories if c.name.lower() == "person"]
-        kinds = kinds or [c for c in file.categories if c.keypoints]
+        kinds = [c for c in file.categories if c.keypoints] or file.categories
+        kinds = [c for c in kinds if c.name.lower() == "person"] or kinds
         if len(kinds) != 1:
             raise UsageError(f"{uri} must have one category called person, or one with keypoints.")
         self.category_id, self.ids = kinds[0].id, [image.id for image in file.images]
-        names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in kinds[0].keypoints]
+        names = [_SPELLINGS.get(_letters(name), name) for name in kinds[0].keypoints]
         self._names = names or list(COCO17.joints)
-        if not set(self._names) & set(COCO17.joints):
+        known, others = set(self._names) & set(COCO17.joints), set(self._names) - set(COCO17.joints)
+        if others and len(known) < len(COCO17.joints):
+            log.warning(
+                "Note: %s has joints that are not COCO's, and are left out: %s",
+                uri,
+                ", ".join(sorted(others))[:300],
+            )
+        if others and len(known) < _LEAST_MATCHED:
             raise UsageError(
                 f"{uri} has the joints {names[:30]}; expected COCO's, such as left_wrist."
             )
@@ -87,6 +110,8 @@ class CocoPeople:
             raise UsageError(
                 f"{uri} has annotations of the image {min(by_image)}, which it does not list."
             )
+        for annotation in (a for found in self._people for a in found):
+            annotation.bbox = self._box(annotation)
         self.images = list(map(self._labelled, file.images, self._people))
 
     def _joints(self, annotation: _Annotation) -> np.ndarray:
@@ -101,6 +126,20 @@ class CocoPeople:
             joints[COCO17.indices(*self._names)] = given[np.isin(self._names, COCO17.joints)]
             joints[:, 2] = joints[:, 2] > 0
         return joints
+
+    def _box(self, annotation: _Annotation) -> list[float]:
+        """Tools that label only joints leave it empty, or at zero."""
+        if len(box := annotation.bbox or [0.0] * 4) != 4:
+            raise UsageError(
+                f"{self.uri} has the bbox {box[:9]} in the image {annotation.image_id}; "
+                "expected x, y, width, height."
+            )
+        if min(box[2:]) <= 0 and len(
+            points := (joints := self._joints(annotation))[joints[:, 2] > 0, :2]
+        ):
+            around = boxes.of_hull(np.r_[points.min(0), points.max(0)], 2**20, 2**20)
+            return [*around[:2].tolist(), *boxes.sides(around).tolist()]
+        return box
 
     def _labelled(self, image: _Image, found: list[_Annotation]) -> Labelled:
         corners = np.reshape([a.bbox for a in found], (-1, 4))

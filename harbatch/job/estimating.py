@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from harbatch import tables
-from harbatch.cluster.pool import cores, local_gpus
+from harbatch.cluster.pool import cores, fed_by, local_gpus
 from harbatch.errors import UsageError, VideoError
 from harbatch.job import loading, probing
 from harbatch.progress import clock
@@ -46,7 +46,8 @@ class StageEstimate:
         if self.videos:
             lines += [
                 f"about {clock(3600 * self.video_hours)} of video",
-                f"about {clock(self.seconds)} on {self.workers} workers like this {self.device}",
+                f"about {clock(self.seconds)} on {self.workers} workers like this "
+                f"machine's, on {self.device}",
                 f"about {self.output_bytes / 1e6:,.1f} MB of keypoints",
             ]
         if self.unreadable_share:
@@ -67,7 +68,7 @@ class Estimate:
 
 def estimate(uri: str) -> Estimate:
     stages = loading.load(uri)
-    probing.probe(stages)
+    probing.probe(stages, for_here=False)
     return Estimate({name: _of(s) for name, s in probing.extractions(stages).items()})
 
 
@@ -92,7 +93,9 @@ def _of(settings: ExtractSettings) -> StageEstimate:
     device = "cuda" if has_gpu and local_gpus() else "cpu"
     tried = chance.choices(sample, densities, k=VIDEOS_TRIED)  # and so by duration
     cost, size = _try(settings, device, {video: durations_s[video] for video in tried}, tried)
-    workers = settings.workers or (cores() if settings.workers is None else 1)
+    per_gpu = settings.actors_per_gpu or fed_by(cores() // max(1, local_gpus()))
+    here = local_gpus() * per_gpu if device == "cuda" else cores()
+    workers = here if settings.workers is None else max(1, settings.workers)
     return StageEstimate(
         len(todo),
         len(listed) - len(todo),

@@ -69,8 +69,8 @@ def _from(folder: str, value: Any) -> Any:
         return [_from(folder, item) for item in value]
     if not isinstance(value, str) or value in ("", FOLDERS) or "://" in value:
         return value
-    is_absolute = os.path.isabs(os.path.expanduser(value))
-    return value if is_absolute else files.join(folder, value.removeprefix("./"))
+    value = os.path.expanduser(value)
+    return value if os.path.isabs(value) else files.join(folder, value.removeprefix("./"))
 
 
 def schema() -> dict[str, Any]:

@@ -10,7 +10,7 @@ from harbatch.errors import UsageError
 from harbatch.formats.labels import BadRow, read_labels
 from harbatch.job.loading import PATHS
 from harbatch.pose.packs import Pack
-from harbatch.settings import ExtractSettings
+from harbatch.settings import ExtractSettings, Reading
 from harbatch.stages import packs
 from harbatch.stages.build import driver as build
 from harbatch.stages.build.annotations import FOLDERS
@@ -27,13 +27,14 @@ from harbatch.storage.folder import Folder
 from harbatch.storage.runs import check_owner
 from harbatch.storage.sources import find_videos
 
+_DECISIVE = ("models", "exact", "fps", "detect_size")
 Stages = Mapping[str, Any]  # each one's settings, by name
 
 
-def probe(stages: Stages) -> None:
+def probe(stages: Stages, *, for_here: bool = True) -> None:
     """Reads much, fetches weights, and leaves nothing in `out`."""
     try:
-        for settings in stages.values():
+        for settings in stages.values() if for_here else ():
             check_device(settings)
         _probe_inputs(stages)
         for name, settings in stages.items():
@@ -88,19 +89,36 @@ def _probe_inputs(stages: Stages) -> None:
             Datasets.open([place])
 
 
+def made_with(key: str, place: str) -> dict[str, Any]:
+    """The extraction settings behind an input. Empty for videos and labels."""
+    if key == "model":
+        spec = StoredModel.read(place).spec
+        return {**spec.extraction, "models": spec.pack}
+    if key not in ("keypoints", "datasets"):
+        return {}
+    found = (
+        Extraction.open(place).settings
+        if key == "keypoints"
+        else Datasets.open([place]).cards[0].extraction[0]
+    )
+    return {name: found[name] for name in _DECISIVE}
+
+
 def extractions(stages: Stages) -> dict[str, ExtractSettings]:
     """The settings with which each stage reads videos, as far as they are known beforehand."""
     found = {"extract": stages["extract"]} if "extract" in stages else {}
     given = {key: place for name, key, place in inputs(stages) if name == "label"}
     if "sources" in given and not label.is_extraction(given["sources"]):
-        settings, out = stages["label"], Folder(stages["label"].out) / EXTRACT
-        if "model" in given:
-            found["label"] = label.extract_settings(settings, StoredModel.read(given["model"]), out)
-        else:  # the model is still to be trained, and will take after its keypoints
-            like = found.get("extract") or ExtractSettings(sources=settings.sources, out=out)
-            own = settings.model_dump(include={"sources", "workers", "decoder", "device"})
-            models = settings.models or like.models
-            found["label"] = like.model_copy(update={**own, "models": models, "out": out})
+        # Those of its model, or of the keypoints that the model is still to learn from.
+        earlier = [made_with(key, place) for _, key, place in inputs(stages)]
+        like = next(
+            filter(None, [made_with("model", given["model"])] if "model" in given else earlier), {}
+        )
+        like = like or stages["extract"].model_dump(include=set(_DECISIVE))
+        settings = stages["label"]
+        like["models"] = settings.models or like["models"]
+        own = settings.model_dump(include={"sources", *Reading.model_fields})
+        found["label"] = ExtractSettings.checked(**like, **own, out=Folder(settings.out) / EXTRACT)
     return found
 
 

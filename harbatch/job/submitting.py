@@ -1,7 +1,6 @@
 """Packs a job with this very harbatch, and hands it to a cluster that need have only Ray."""
 
 import importlib.metadata
-import json
 import os
 import shutil
 import tempfile
@@ -52,7 +51,9 @@ def submit(settings: SubmitSettings) -> str:
         }
         _ship_weights(stages, bundle)
         if settings.install == "yes" or (settings.install == "auto" and facts["lacking"]):
-            log.info("Each node will install harbatch's dependencies, which takes minutes.")
+            log.info(
+                "Each node will install harbatch's dependencies. Ray allows its head 15 minutes."
+            )
             environment["pip"] = [
                 f"ray[default,train]=={facts['ray']}" if line.startswith("ray") else line
                 for line in requirements()
@@ -87,9 +88,8 @@ def _ship_weights(stages: probing.Stages, folder: Path) -> None:
     """For a cluster without internet. If they cannot be had here, its head node fetches them."""
     names = {getattr(settings, "models", "") for settings in stages.values()}
     for _, key, place in probing.inputs(stages):
-        if key == "model":
-            with suppress(UsageError, OSError):  # only the cluster may be able to read it
-                names.add(json.loads(files.read_bytes(files.join(place, "model.json")))["pack"])
+        with suppress(UsageError, OSError):  # only the cluster may be able to read it
+            names.add(probing.made_with(key, place).get("models", ""))
     try:
         wanted = [f for name in names & set(NAMES) for f in packs.open_pack(name).files]
         paths = dict(zip(downloads.fetch(*wanted), wanted, strict=True))

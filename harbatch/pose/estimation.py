@@ -11,6 +11,7 @@ from harbatch.skeleton import BODY_AND_FEET
 from harbatch.video.frame import Frame
 
 MARGIN = 1.25
+CROPS_AT_ONCE = 32  # bounds the memory for a crowd
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class CropEstimator:
 
     def __call__(self, frames: Sequence[Frame], boxes: np.ndarray) -> np.ndarray:
         regions = grown(boxes, MARGIN, self.size[0] / self.size[1])
-        found = self.decode(self.network(self.cut(frames, regions, self.size)))
+        parts = (slice(n, n + CROPS_AT_ONCE) for n in range(0, len(frames), CROPS_AT_ONCE))
+        crops = (self.cut(frames[part], regions[part], self.size) for part in parts)
+        found = np.concatenate([self.decode(self.network(images)) for images in crops])
         poses = np.zeros((len(boxes), len(BODY_AND_FEET.joints), 3), np.float32)
         poses[..., :2] = regions[:, None, :2] + sides(regions)[:, None] / 2  # for those it lacks
         points = regions[:, None, :2] + found[..., :2] * sides(regions)[:, None]

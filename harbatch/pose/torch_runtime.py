@@ -1,7 +1,8 @@
 """Runs a network through torch, in batches. This is the runtime for CUDA; tests use it on CPUs."""
 
+import gc
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from harbatch.pose.interfaces import Images
 
 BATCHES = (1, 2, 4, 8, 16, 32)  # few, since each is a CUDA graph with memory of its own
 MAX_BATCH_PIXELS = 32 * 256 * 192
-_SHAPES_KEPT = 12
+_SHAPES_KEPT = 16
 Forward = Callable[[Tensor], Sequence[Tensor]]
 
 
@@ -19,7 +20,9 @@ class TorchNetwork:
     def __init__(self, forward: Forward, device: str) -> None:
         self._forward, self._device = forward, torch.device(device)
         self._max_pixels = MAX_BATCH_PIXELS
-        self._recorded = lru_cache(maxsize=_SHAPES_KEPT)(self._record)
+        self._recorded: dict[tuple[int, ...], tuple[Tensor, Callable[[], Sequence[Tensor]]]] = {}
+        # One for all its graphs, which go together too: they share the stream's cuBLAS workspace.
+        self._stream = torch.cuda.Stream() if self._device.type == "cuda" else None
 
     def __call__(self, images: Images) -> list[np.ndarray]:
         images = torch.as_tensor(images, device=self._device)
@@ -33,7 +36,7 @@ class TorchNetwork:
                 if (tried := min(most, len(images))) == 1:
                     raise
             self._max_pixels = (tried - 1) * pixels
-            self._recorded.cache_clear()
+            self._recorded.clear()
             torch.cuda.empty_cache()
 
     # cuDNN's default for fp32 convolutions, TF32, keeps only 10 bits of each value.
@@ -41,7 +44,12 @@ class TorchNetwork:
     @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
     def _run(self, images: Tensor) -> list[np.ndarray]:
         count = len(images)
-        held, replay = self._recorded((min(n for n in BATCHES if n >= count), *images.shape[1:]))
+        shape = (min(n for n in BATCHES if n >= count), *images.shape[1:])
+        if shape not in self._recorded:
+            if len(self._recorded) == _SHAPES_KEPT:
+                self._recorded.clear()
+            self._recorded[shape] = self._record(shape)
+        held, replay = self._recorded[shape]
         held[:count] = images
         return [output[:count].float().cpu().numpy() for output in replay()]
 
@@ -51,9 +59,10 @@ class TorchNetwork:
         Launching these networks' hundreds of small kernels one by one takes longer than they run.
         """
         held = torch.zeros(shape, dtype=torch.uint8, device=self._device)
-        if self._device.type != "cuda":
-            return held, lambda: self._forward(held)
-        (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+        if (side := self._stream) is None:
+            return held, partial(self._forward, held)
+        gc.collect()  # an old graph that was collected during the capture would spoil it
+        side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):  # cuDNN and cuBLAS must have set themselves up
             self._forward(held)
         torch.cuda.current_stream().wait_stream(side)

@@ -51,12 +51,15 @@ def _train(training: Training, loop: Loop, saves: bool) -> Iterator[Stepped]:
     with suppress(FileNotFoundError):
         loop.restore(safetensors.torch.load(files.read_bytes(folder / training.checkpoint)))
     steps, reported, is_saved = loop.steps, 0, False
+    interval_s = CHECKPOINT_INTERVAL_S
     saved_at = reported_at = time.monotonic()
     for step in loop.train():
         now = time.monotonic()
-        is_due = step == steps or not is_saved or now - saved_at > CHECKPOINT_INTERVAL_S
+        is_due = step == steps or not is_saved or now - saved_at > interval_s
         if saves and step == loop.step and is_due:
             folder.write_bytes(training.checkpoint, safetensors.torch.save(loop.state()))
+            # Saving a large network to S3 must not come to rival its training.
+            interval_s = max(1, 2 * (time.monotonic() - now)) * CHECKPOINT_INTERVAL_S
             saved_at, is_saved = now, True  # the first is early, to show that it can be
         if now - reported_at > REPORT_INTERVAL_S or step == steps:
             yield Stepped((step - reported) / steps)

@@ -99,6 +99,11 @@ def _assembled(name: str, uris: list[str], size_px: int | None) -> Pack:
             f"{name} has no weights of a pack. Expected an output of `harbatch pose train`, a "
             "Darknet .cfg and .weights, or a model named openpose*, posenet* or movenet*."
         )
+    for uri in set(_named(uris, "", _NETWORKS)) - estimators.keys():
+        raise UsageError(
+            f"{uri} is a network of no known kind. Start its name with openpose, posenet or "
+            "movenet, or take it out of the pack's folder."
+        )
     detector, estimator = YOLOX_TINY, RTMPOSE_S
     if estimators:
         uri = _only(list(estimators), "estimator")

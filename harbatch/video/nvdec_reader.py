@@ -33,8 +33,16 @@ class NvdecReader(Reader):
         if luma.dtype != torch.uint8:
             raise VideoError("the bit depth changes part of the way through: use --decoder pyav")
         step = 2 if picture.interlaced_frame else 1
-        planes = [plane[::step].contiguous() for plane in (luma, *chroma.unbind(2))]
-        # Optical flow runs on the host, and needs every frame.
-        frame = self._described(index, time_s, picture, [p.cpu().numpy() for p in planes], 8)
-        frame.on_device = planes
+        views = [plane[::step] for plane in (luma, *chroma.unbind(2))]
+        packed = torch.cat([view.flatten() for view in views])  # the decoder wants its own back
+
+        def planes(flat: torch.Tensor) -> list[torch.Tensor]:
+            parts = flat.split([view.numel() for view in views])
+            return [part.view(view.shape) for part, view in zip(parts, views, strict=True)]
+
+        # Optical flow runs on the host and needs every frame, so the host gets a copy.
+        frame = self._described(
+            index, time_s, picture, [p.numpy() for p in planes(packed.cpu())], 8
+        )
+        frame.on_device = planes(packed)
         return frame

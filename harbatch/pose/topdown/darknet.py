@@ -13,6 +13,7 @@ from harbatch.pose.topdown.resnet import WIDTHS, ResNet18, convolution, from_ima
 
 Layer = dict[str, Any]  # a section of a .cfg file, with its name under "type"
 PERSON_VALUES = 6  # for each anchor: x, y, width, height, object, person
+_PERSON = {1: 0, 20: 14, 80: 0}  # by the number of classes
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "leaky": partial(nn.LeakyReLU, 0.1),
     "linear": nn.Identity,
@@ -146,13 +147,15 @@ class Darknet(nn.Module):
             tensor.data.copy_(stored.view(tensor.shape))  # type: ignore[operator, arg-type]
 
     def for_people(self) -> "Darknet":
-        """The same with only its first class, which in COCO is the person."""
+        """The same with only the person's class."""
         layers, weights = [dict(layer) for layer in self.layers], self.state_dict()
         lasts = [n - 1 for n, layer in enumerate(layers) if layer["type"] == "yolo"]
         for n, head in zip(lasts, self.heads, strict=True):
             layers[n]["filters"] = len(head.anchors) * PERSON_VALUES
             for name in (f"steps.{n}.0.weight", f"steps.{n}.0.bias"):
                 by_anchor = weights[name].unflatten(0, (len(head.anchors), -1))
-                weights[name] = by_anchor[:, :PERSON_VALUES].flatten(0, 1)
+                if (classes := by_anchor.shape[1] - 5) not in _PERSON:
+                    raise ValueError(f"it has {classes} classes; expected 1, VOC's 20 or COCO's 80")
+                weights[name] = by_anchor[:, [*range(5), 5 + _PERSON[classes]]].flatten(0, 1)
         (smaller := Darknet(layers)).load_state_dict(weights)
         return smaller

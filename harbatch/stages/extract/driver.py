@@ -56,17 +56,17 @@ def extract(settings: ExtractSettings) -> VideoSummary:
     writes = (KEYPOINTS, VIDEOS, PIECES, forgotten.NAME)
     with running(settings.out, "extract", settings, fixed_settings(settings), writes) as run:
         weights = {file.title: file.sha256 for file in pack.files}
-        if set(run.earlier.get("weights", weights).values()) != set(weights.values()):
+        ledger, saved = Ledger(run.folder, {KEYPOINTS: schema}), find_parts(run.folder)
+        is_changed = set(run.earlier.get("weights", weights).values()) != set(weights.values())
+        if is_changed and (ledger.shards or saved):
             raise UsageError(
                 f"--models {pack.name} has other weights than those that {run.folder.uri} was "
                 "made with. Use the same ones, or another --out."
             )
-        ledger = Ledger(run.folder, {KEYPOINTS: schema})
         erased = forgotten.read(run.folder)
         ledger.remove([entry["video_id"] for entry in erased])  # finishes an interrupted `forget`
         plan = make_plan(sources, ledger, erased)
         del sources
-        saved = find_parts(run.folder)
         if not plan.videos and not saved and run.earlier.get("state") == "finished":
             return summarise(run.folder.uri, ledger.videos)
 

@@ -39,7 +39,7 @@ def label(settings: LabelSettings) -> VideoSummary:
     writes = (SEGMENTS, WINDOWS, VIDEOS, TRAINED_ON, forgotten.NAME)
     with running(settings.out, "label", settings, {}, writes) as run:
         folder = run.folder
-        extracted = None if given else extract(extract_settings(settings, model, folder / EXTRACT))
+        extracted = None if given else extract(_extract_settings(settings, model, folder / EXTRACT))
         extraction = Extraction.open(given[0] if given else folder / EXTRACT)
         if extraction.settings["models"] != model.spec.pack:
             progress.log.warning(
@@ -100,7 +100,7 @@ def is_extraction(uri: str) -> bool:
     return run is not None and run["stage"] == "extract"
 
 
-def extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
+def _extract_settings(settings: LabelSettings, model: StoredModel, out: str) -> ExtractSettings:
     pack = settings.models or model.spec.pack
     if pack not in NAMES and not re.search(r"[/\\]", pack) and not settings.models:
         raise UsageError(

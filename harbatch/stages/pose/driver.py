@@ -1,5 +1,7 @@
 """Trains a pack's parts, one after the other, and stores them."""
 
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +12,12 @@ from harbatch.errors import UsageError
 from harbatch.formats.coco_reading import CocoPeople, read_image
 from harbatch.pose.packs import IMAGENET_RESNET18, RTMPOSE_S, YOLOX_TINY, Part
 from harbatch.pose.topdown.examples import Labelled
-from harbatch.settings import Compute, PoseTrainSettings
+from harbatch.settings import Compute, PoseTrainSettings, flag
 from harbatch.stages import launching, packs
 from harbatch.stages.stored_model import METRICS
 from harbatch.storage import files
 from harbatch.storage.folder import Folder
-from harbatch.storage.runs import RUN, digest, running
+from harbatch.storage.runs import RUN, digest, find_run, running
 
 PASSES = 70  # COCO's 150,000 people then see the paper's rate halved twice
 MIN_STEPS = 2000
@@ -65,15 +67,17 @@ def train(settings: PoseTrainSettings) -> TrainedPack:
         raise UsageError(f"{truth.uri} has no labelled person to train the {parts[-1]} on.")
     stamps = {entry.uri: entry.stamp for entry in files.walk(settings.images)}
     seen = [stamps.get(files.join(settings.images, image.name)) for image in truth.images]
-    for n, image in enumerate(truth.images):
-        if not n or seen[n] is None:
-            read_image(settings.images, image)  # says what is wrong now, not after hours
 
     fixed = settings.model_dump(exclude=_NOT_FIXED)
+    based_on = [file.sha256 for base in bases.values() for file in base.files]
+    inputs = digest([fixed, truth.stamp, *seen, *based_on])
+    if (find_run(Folder(settings.out)) or {}).get("inputs") != inputs:
+        with ThreadPoolExecutor(16) as threads:  # to say what is wrong now, and not after hours
+            deque(
+                threads.map(lambda image: read_image(settings.images, image).width, truth.images), 0
+            )
     with running(settings.out, "pose train", settings, fixed, _FILES) as run:
         folder = run.folder
-        based_on = [file.sha256 for base in bases.values() for file in base.files]
-        inputs = digest([fixed, truth.stamp, *seen, *based_on])
         if run.is_up_to_date(inputs):
             return TrainedPack(folder.uri, folder.read_json(METRICS))
         weights = [file for base in bases.values() for file in base.files]
@@ -81,14 +85,16 @@ def train(settings: PoseTrainSettings) -> TrainedPack:
         downloads.fetch(*weights)
         if run.earlier.get("state") == "finished":
             _keep_aside(folder, run.earlier["inputs"])
-        run.begin(inputs=inputs)
+        at_once = settings.batch * (settings.workers or 1)
+        steps = {p: settings.steps or max(MIN_STEPS, PASSES * counts[p] // at_once) for p in parts}
+        if run.earlier.get("inputs") == inputs:  # its checkpoints are of those, whatever --workers
+            steps = run.earlier["steps"]
+        run.begin(inputs=inputs, steps=steps)
         stored, metrics = _carried_over(bases, parts), {}
         for part in parts:
-            at_once = settings.batch * (settings.workers or 1)
-            steps = settings.steps or max(MIN_STEPS, PASSES * counts[part] // at_once)
             checkpoint = f"{launching.CHECKPOINTS}/{inputs}-{part}.safetensors"
             training = PartTraining(
-                part, settings, truth.images, bases.get(part), steps, folder.uri, checkpoint
+                part, settings, truth.images, bases.get(part), steps[part], folder.uri, checkpoint
             )
             needs = Needs([settings.images], [folder.uri], weights)
             (result,), used = launching.launch(_make_learner, [training], settings, needs)
@@ -116,6 +122,13 @@ def _bases(settings: PoseTrainSettings) -> dict[str, Part]:
         )
     if pack.name == files.resolve(settings.out):
         raise UsageError("--from and --out are the same folder. Choose another --out.")
+    for name, part in {
+        "backbone": "detector",
+        "crop_size": "estimator",
+        "no_transformer": "estimator",
+    }.items():
+        if part in own and getattr(settings, name) != PoseTrainSettings.model_fields[name].default:
+            raise UsageError(f"{flag(name)} cannot be given: the {part} of --from keeps its shape.")
     return own
 
 

@@ -80,9 +80,11 @@ def train(settings: TrainSettings) -> TrainSummary:
         ]
         trials = [replace(main, settings=seeded) for seeded in seeds]
         trials += [replace(main, fold=n) for n in range(settings.folds or 0)]
+        key = digest([inputs, main.spec.frames_per_token])
         trials = [
             replace(
-                t, checkpoint=f"{launching.CHECKPOINTS}/{digest([inputs, t.spec])}-{n}.safetensors"
+                t,
+                checkpoint=f"{launching.CHECKPOINTS}/{key}-{n}.safetensors",
             )
             for n, t in enumerate(trials)
         ]
