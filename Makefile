@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster lint schemas
+.PHONY: install demo test test-cluster lint bench schemas
 
 install: .venv/installed
 
@@ -28,6 +28,26 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Optional: VIDEOS (files), WEIZMANN (a folder), COCO (a file) with IMAGES, DATASET, KERAS (a Python).
+BENCH := $(BIN)/python -m benchmarks
+bench: install
+	$(BIN)/python -m pip install --quiet --no-deps rtmlib==0.0.16 tqdm
+	$(BENCH).race $(VIDEOS)
+	$(BENCH).decoders $(VIDEOS)
+	$(BENCH).commands
+	$(BENCH).driver
+	$(BENCH).planning
+	$(BENCH).long_video
+	$(BENCH).s3_latency
+	$(BENCH).build
+	$(BENCH).training $(DATASET) $(if $(KERAS),--keras $(KERAS))
+	$(BENCH).labelling $(if $(KERAS),--keras $(KERAS))
+	$(BENCH).top_down
+	$(if $(COCO),$(BENCH).packs $(COCO) $(IMAGES))
+	$(if $(WEIZMANN),$(BENCH).actions $(WEIZMANN) build/actions)
+	$(if $(WEIZMANN),$(BENCH).segments $(WEIZMANN) build/segments)
+	$(if $(WEIZMANN),$(BENCH).top_down $(WEIZMANN) build/top_down)
 
 schemas: install
 	$(BIN)/python -m harbatch.schemas schemas

@@ -29,7 +29,7 @@ from harbatch.tracking.people import People
 from harbatch.tracking.tracker import Tracker
 from harbatch.video.opening import open_video
 
-FRAMES = 150
+FRAMES = 120
 SCORED_EVERY = 7
 Poses = dict[int, np.ndarray]  # (people, 17, 2 or 3), by frame
 
