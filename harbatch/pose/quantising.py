@@ -15,6 +15,7 @@ from openvino import opset13 as ops
 RANGES = Path(__file__).with_name("int8")
 # Seven bits: without VNNI, a CPU adds two products in 16 bits, which eight would overflow.
 _WEIGHT_STEPS = 63
+_HEADROOM = 1.3  # a coarser step costs next to nothing, and clipping a great deal
 
 
 def ranges_file(sha256: str) -> Path:
@@ -59,7 +60,7 @@ def quantise(model: ov.Model, ranges: Mapping[str, np.ndarray]) -> ov.Model:
 def _grid(lows: np.ndarray, highs: np.ndarray) -> tuple[int, np.ndarray]:
     """The level for zero, which padding needs to be the same in all channels, and their steps."""
     # Halfway to the wide channels' range: a channel that was quiet may not be on other footage.
-    highs = highs.clip(1e-3)
+    highs = _HEADROOM * highs.clip(1e-3)
     highs = np.maximum(highs, np.sqrt(highs * np.quantile(highs, 0.9)))
     zeros = np.arange(1, 200)[:, None]
     steps = np.maximum(highs / (255 - zeros), -lows / zeros)
