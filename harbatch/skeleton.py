@@ -64,6 +64,7 @@ BODY25 = Skeleton(
         *_side("right", "big_toe", "small_toe", "heel"),
     ),
 )
+COCO18 = Skeleton("coco18", tuple(name for name in BODY25.joints[:19] if name != "mid_hip"))
 SKELETONS = {skeleton.name: skeleton for skeleton in (BODY25, COCO17)}
 
 # What estimators return: COCO's joints first, so that `[:17]` is the body, then the feet.

@@ -47,7 +47,7 @@ def affinity_maps(truth, layout):
 
 
 @settings(max_examples=12)
-@given(st.sampled_from([openpose.COCO18, openpose.BODY_25]), st.integers(0, 3), st.integers(0, 99))
+@given(st.sampled_from([openpose.COCO_18, openpose.BODY_25]), st.integers(0, 3), st.integers(0, 99))
 def test_openpose_recovers_known_people(layout, count, seed):
     truth = people(count, seed)
     poses, scores = openpose.decode([affinity_maps(truth, layout)], (800, 512))

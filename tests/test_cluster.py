@@ -99,6 +99,12 @@ def test_a_stopped_run_continues(archive, tmp_path, quick, number):
     }
 
 
+def test_one_short_video_starts_no_ray(archive, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr(session, "connected", None)
+    found = harbatch.extract(archive / "0.mp4", tmp_path / "out", **quick | {"workers": None})
+    assert found.counts["ok"] == 1
+
+
 def test_a_finished_run_and_help_load_neither_ray_nor_torch(archive, tmp_path, quick):
     harbatch.extract(archive / "0.mp4", tmp_path / "out", **quick)
     again = [

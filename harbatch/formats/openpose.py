@@ -10,11 +10,10 @@ import numpy as np
 from harbatch.errors import UsageError
 from harbatch.formats import poses
 from harbatch.formats.poses import PoseVideo
-from harbatch.skeleton import BODY25, Skeleton, convert
+from harbatch.skeleton import BODY25, COCO18, Skeleton, convert
 from harbatch.storage import archives, files
 from harbatch.tracking.people import People
 
-_COCO18 = Skeleton("coco18", tuple(name for name in BODY25.joints[:19] if name != "mid_hip"))
 _FILE = re.compile(r"(.*?)_?(\d+)_keypoints\.json", re.IGNORECASE)
 _UNUSED = [f"{part}_keypoints_2d" for part in ("face", "hand_left", "hand_right")]
 _UNUSED += [f"{part}_keypoints_3d" for part in ("pose", "face", "hand_left", "hand_right")]
@@ -36,7 +35,7 @@ def read(uri: str) -> Iterator[PoseVideo]:
             raise UsageError(f"{name} has no list of `people`; expected OpenPose's JSON.") from None
         video = files.join(files.parent(name), stem) if stem else files.parent(name)
         videos[video][int(number)] = [
-            poses.body25(name, p, {25: BODY25, 18: _COCO18}) for p in people
+            poses.body25(name, p, {25: BODY25, 18: COCO18}) for p in people
         ]
     for video, frames in videos.items():
         yield PoseVideo(video, max(frames) + 1, frames)

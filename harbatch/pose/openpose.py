@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harbatch.pose.bottom_up import peaks, sample
-from harbatch.skeleton import BODY25, BODY_AND_FEET, Skeleton, convert
+from harbatch.skeleton import BODY25, BODY_AND_FEET, COCO18, Skeleton, convert
 
 STRIDE = 8
 MIN_PEAK = 0.05  # OpenPose's own
@@ -31,8 +31,8 @@ def _limbs(text: str) -> np.ndarray:
     return np.array([pair.split("-") for pair in text.split()], int)
 
 
-COCO18 = Layout(
-    Skeleton("coco18", tuple(name for name in BODY25.joints[:19] if name != "mid_hip")),
+COCO_18 = Layout(
+    COCO18,
     _limbs(
         "1-8 8-9 9-10 1-11 11-12 12-13 1-2 2-3 3-4 2-16 1-5 5-6 6-7 5-17 1-0 0-14 0-15 14-16 15-17"
     ),
@@ -44,7 +44,7 @@ BODY_25 = Layout(
         "15-17 16-18 14-19 19-20 14-21 11-22 22-23 11-24"
     ),
 )
-LAYOUTS = {layout.channels: layout for layout in (COCO18, BODY_25)}
+LAYOUTS = {layout.channels: layout for layout in (COCO_18, BODY_25)}
 
 
 def decode(outputs: Sequence[np.ndarray], canvas: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

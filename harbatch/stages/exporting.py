@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, Any
 
 from harbatch import tables
 from harbatch.errors import UsageError
@@ -62,7 +62,7 @@ class _Target:
 
     def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
         self._take(name)
-        return self._folder.writing(name)
+        return self._folder.writing(name, durable=False)
 
     def _take(self, name: str) -> None:
         if (uri := self._folder / name) in self._foreign:
@@ -72,10 +72,11 @@ class _Target:
     def write_all(self, contents: Iterable[tuple[str, bytes]]) -> None:
         remaining = iter(contents)
         with ThreadPoolExecutor(16) as threads:
+            each: Any = threads.map if files.is_s3(self._folder.uri) else map
             while batch := list(itertools.islice(remaining, 64)):
                 for name, _ in batch:
                     self._take(name)
-                list(threads.map(lambda item: self._folder.write_bytes(*item), batch))
+                list(each(lambda item: self._folder.write_bytes(*item, durable=False), batch))
 
 
 def export(settings: ExportSettings) -> Exported:

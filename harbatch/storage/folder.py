@@ -56,11 +56,12 @@ class Folder:
             self.check_claim()
             files.backend(self.uri).delete([self / name for name in names])
 
-    def writing(self, name: str) -> AbstractContextManager[IO[bytes]]:
-        return files.backend(self.uri).writing(self / name, self / WORK)
+    def writing(self, name: str, durable: bool = True) -> AbstractContextManager[IO[bytes]]:
+        """Waiting for the disk is not worth it for files that every run writes anew."""
+        return files.backend(self.uri).writing(self / name, self / WORK, durable)
 
-    def write_bytes(self, name: str, data: bytes) -> None:
-        with self.writing(name) as file:
+    def write_bytes(self, name: str, data: bytes, durable: bool = True) -> None:
+        with self.writing(name, durable) as file:
             file.write(data)
 
     def write_json(self, name: str, value: object) -> None:

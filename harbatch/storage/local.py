@@ -65,19 +65,21 @@ def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:
 
 
 @contextmanager
-def writing(uri: str, scratch: str) -> Iterator[IO[bytes]]:
+def writing(uri: str, scratch: str, durable: bool = True) -> Iterator[IO[bytes]]:
     temporary, target = Path(scratch, f"{uuid.uuid4().hex}.tmp"), Path(uri)
     for folder in (temporary.parent, target.parent):
         folder.mkdir(parents=True, exist_ok=True)
     try:
         with temporary.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-    if os.name == "posix":  # so that renames reach the disk in order, even if the power fails
+    # So that renames reach the disk in order, even if the power fails.
+    if durable and os.name == "posix":
         descriptor = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -60,7 +60,7 @@ def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:
 
 
 @contextmanager
-def writing(uri: str, scratch: str) -> Iterator[IO[bytes]]:
+def writing(uri: str, scratch: str, durable: bool = True) -> Iterator[IO[bytes]]:
     """Uploaded, in parts if it is large, only once the whole of it has been written."""
     with tempfile.TemporaryFile() as file:
         yield file

@@ -8,7 +8,7 @@ from typing import Any
 from harbatch import progress, tables
 from harbatch.cluster.events import Lost, Needs, Worker
 from harbatch.cluster.pool import check_device, open_pool
-from harbatch.errors import HarbatchError, UsageError
+from harbatch.errors import HarbatchError, UsageError, VideoError
 from harbatch.pose.packs import Pack
 from harbatch.settings import ExtractSettings
 from harbatch.skeleton import SKELETONS
@@ -24,10 +24,11 @@ from harbatch.stages.summary import VideoSummary, summarise
 from harbatch.storage import forgotten
 from harbatch.storage.ledger import VIDEOS, Ledger
 from harbatch.storage.runs import running
-from harbatch.storage.sources import find_videos
-from harbatch.video.opening import check_decoder
+from harbatch.storage.sources import Source, find_videos
+from harbatch.video.opening import check_decoder, open_video
 
 RANGE_FRAMES = 3000  # a few minutes' work for one core, even in a crowd
+RAY_ABOVE_FRAMES = 1800  # for a lone video; starting Ray would be much of its time
 _PATHS_CHECKED = 50  # of the videos, on each node of a cluster
 
 
@@ -51,6 +52,7 @@ def extract(settings: ExtractSettings) -> VideoSummary:
         sources = find_videos(settings.sources)
     except OSError as error:
         raise UsageError(f"The sources cannot be listed: {error}") from None
+    only = sources[0] if len(sources) == 1 else None
 
     schema = tables.keypoints(SKELETONS[settings.skeleton])
     writes = (KEYPOINTS, VIDEOS, PIECES, forgotten.NAME)
@@ -84,13 +86,20 @@ def extract(settings: ExtractSettings) -> VideoSummary:
                 plan.videos, plan.failed_before, saved, meter.deliver, committer.discard
             )
             if schedule.has_work:
-                _work(
-                    settings.model_copy(update={"out": run.folder.uri}), schedule, committer, meter
-                )
+                resolved = settings.model_copy(update={"out": run.folder.uri})
+                _work(resolved, schedule, committer, meter, only)
             committer.finish()
         summary = summarise(run.folder.uri, ledger.videos, meter.advance.frames, run.seconds)
         run.record |= {"progress": meter.figures(1), "counts": summary.counts}
         return summary
+
+
+def _is_brief(video: Source) -> bool:
+    try:
+        with video.open() as file, open_video(file) as reader:
+            return 0 < reader.header_duration_s * reader.header_fps <= RAY_ABOVE_FRAMES
+    except (VideoError, OSError):
+        return False
 
 
 def _make_worker(
@@ -102,12 +111,17 @@ def _make_worker(
 
 
 def _work(
-    settings: ExtractSettings, schedule: Schedule, committer: Committer, meter: Meter
+    settings: ExtractSettings,
+    schedule: Schedule,
+    committer: Committer,
+    meter: Meter,
+    only: Source | None,
 ) -> None:
     pack = open_pack(settings.models)
     make = partial(_make_worker, settings, pack, RANGE_FRAMES)
     needs = Needs(schedule.sample(_PATHS_CHECKED), [settings.out], pack.files)
-    with open_pool(settings, needs, can_use_gpu=pack.runs_on_cuda) as pool:
+    is_small = only is not None and settings.decoder == "pyav" and _is_brief(only)
+    with open_pool(settings, needs, can_use_gpu=pack.runs_on_cuda, is_small=is_small) as pool:
 
         def next_task() -> list[Job] | None:
             meter.run.record["workers"] = pool.size
