@@ -14,7 +14,7 @@ KNOWN_REJECTED = 0.05  # of held-out clips, before the margin
 NOVELTY_MARGIN = 1.5  # a few held-out people show only some of the ways in which people differ
 MAX_OVER_MEDIAN = 2.0
 NEAREST_CLASS_SHARE = 0.5
-MAX_CONFIDENCE_LIMIT = 0.5
+MAX_CONFIDENCE_LIMIT = 0.4  # a right answer that is torn between two like classes scores near 0.5
 
 
 @torch.no_grad()
