@@ -61,7 +61,7 @@ def test_many_processes_download_once(hub, tmp_path):
         subprocess.Popen(command, env=hub.environment, stdout=subprocess.PIPE) for _ in range(4)
     ]
     paths = {run.communicate()[0].decode().strip() for run in runs}
-    cached = tmp_path / "cache" / PACKS["rtm-s"].detector.name
+    cached = tmp_path / "cache" / PACKS["rtm-s"].files[0].name
     assert paths == {str(cached)}
     assert cached.read_bytes() == WEIGHTS
     assert hub.downloads == 1
@@ -74,7 +74,7 @@ def test_a_pack_that_cannot_be_had_stops_the_run_with_advice(hub, tmp_path):
     for words in (
         "SHA-256",
         str(tmp_path / "cache"),
-        PACKS["rtm-s"].estimator.name,
+        PACKS["rtm-s"].files[1].name,
         "--models blaze",
     ):
         assert words in done.stderr
@@ -82,7 +82,7 @@ def test_a_pack_that_cannot_be_had_stops_the_run_with_advice(hub, tmp_path):
 
 
 def test_a_wrong_file_in_the_users_folder_is_named(tmp_path, monkeypatch):
-    file = PACKS["rtm-s"].detector
+    file = PACKS["rtm-s"].files[0]
     (tmp_path / file.name).write_bytes(b"other")
     monkeypatch.setenv("HARBATCH_MODELS", str(tmp_path))
     with pytest.raises(UsageError, match=f"expected {file.sha256}"):

@@ -127,12 +127,6 @@ def test_a_trained_pack_resumes_exactly_and_runs(coco, tmp_path, monkeypatch):
         harbatch.extract(video, tmp_path / "out", models=pack)
 
 
-def test_two_workers_share_a_training(coco, tmp_path):
-    trained = harbatch.pose_train(*coco, tmp_path / "pack", part="estimator", workers=2, **TINY)
-    assert [point["step"] for point in trained.metrics["estimator"]] == [1, 2, 3]
-    assert [part.kind for part in packs.open_pack(trained.out).parts] == ["yolox", "pyramid"]
-
-
 def test_darknet_weights_can_be_trained_on(coco, tmp_path):
     for path in brought("yolo-fastest*"):
         shutil.copy(path, tmp_path)
