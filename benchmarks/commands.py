@@ -5,7 +5,6 @@ python -m benchmarks.commands
 The small input is four videos of 10 s with one person each. The function's time leaves out imports.
 """
 
-import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -51,7 +50,7 @@ def cases(work: Path) -> dict[str, tuple]:
     return found | {"status": ([labels], {})}
 
 
-def measure(work: Path, videos: int) -> dict[str, tuple[float, float]]:
+def measure(work: Path, videos: int, warm_up: bool = False) -> dict[str, tuple[float, float]]:
     kinds = outputs.ACTIONS
     people = {
         f"/{kinds[n % 3]}/{n}.mp4": [outputs.person(kinds[n % 3], 0, 10, seed=n)]
@@ -66,6 +65,9 @@ def measure(work: Path, videos: int) -> dict[str, tuple[float, float]]:
         )
         spelt = [part for key, value in (flags | first).items() for part in (f"--{key}", value)]
         function = getattr(harbatch, "import_" if verb == "import" else verb)
+        if warm_up:
+            function(*format_, *arguments, **flags | first)
+            continue
         times[name] = (
             seconds(partial(command, verb, *format_, *arguments, *spelt)),
             seconds(partial(function, *format_, *arguments, **flags | second)),
@@ -105,8 +107,7 @@ def on_video(work: Path) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         on_video(work := Path(name))
-        measure(work / "imports", SMALL_VIDEOS)
-        shutil.rmtree(work / "imports")
+        measure(work / "imports", SMALL_VIDEOS, warm_up=True)
         small, large = (measure(work / str(n), n * SMALL_VIDEOS) for n in (1, 100))
     print("| | Command | Function | Command, 100x | Function, 100x |\n|---|---|---|---|---|")
     for case in small:

@@ -86,7 +86,7 @@ def measure(videos: int, rows: int, reports: int) -> tuple[float, float]:
             (Pack, "fetch", lambda _: []),
             (RayPool, "size", ACTORS),
             (Share, "room", lambda _: ACTORS),
-            (actors, "IDLE_S", float("inf")),
+            (actors.ray, "kill", lambda _: None),  # the processes go with the private Ray
             (actors.ActorPool, "__init__", lambda *a: shared_processes(real, *a)),
         ):
             stack.enter_context(patch.object(target, attribute, value))

@@ -1,6 +1,7 @@
 """Joint layouts, and conversions between them. Keypoints are (..., joints, 3): x, y, confidence."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -79,12 +80,22 @@ def convert(keypoints: np.ndarray, source: Skeleton, target: Skeleton) -> np.nda
     if source == target:
         return keypoints
     result = np.zeros((*keypoints.shape[:-2], len(target.joints), 3), keypoints.dtype)
-    shared = [name for name in target.joints if name in source.joints]
-    result[..., target.indices(*shared), :] = keypoints[..., source.indices(*shared), :]
-    for name, ends in _MIDPOINTS.items():
-        if name in target.joints and name not in shared:
-            pair = keypoints[..., source.indices(*ends), :]
-            confidence = pair[..., 2:].min(-2)
-            middle = np.concatenate([pair[..., :2].mean(-2), confidence], -1)
-            result[..., target.joints.index(name), :] = middle * (confidence > 0)
+    to, of, midpoints = _conversion(source, target)
+    result[..., to, :] = keypoints[..., of, :]
+    for joint, ends in midpoints:
+        pair = keypoints[..., ends, :]
+        confidence = pair[..., 2:].min(-2)
+        middle = np.concatenate([pair[..., :2].mean(-2), confidence], -1)
+        result[..., joint, :] = middle * (confidence > 0)
     return result
+
+
+@cache
+def _conversion(
+    source: Skeleton, target: Skeleton
+) -> tuple[list[int], list[int], list[tuple[int, list[int]]]]:
+    """Where the shared joints go and come from, and each midpoint with its two ends."""
+    shared = [name for name in target.joints if name in source.joints]
+    missing = [name for name in _MIDPOINTS if name in target.joints and name not in shared]
+    midpoints = [(target.joints.index(name), source.indices(*_MIDPOINTS[name])) for name in missing]
+    return target.indices(*shared), source.indices(*shared), midpoints

@@ -57,7 +57,8 @@ def walk(uri: str, wanted: Callable[[str], bool]) -> Iterator[Entry]:
 
 
 def read_bytes(uri: str) -> bytes:
-    return Path(uri).read_bytes()
+    with open(uri, "rb") as file:
+        return file.read()
 
 
 def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:
@@ -66,21 +67,24 @@ def open_file(uri: str, known: Entry | None = None) -> IO[bytes]:
 
 @contextmanager
 def writing(uri: str, scratch: str, durable: bool = True) -> Iterator[IO[bytes]]:
-    temporary, target = Path(scratch, f"{uuid.uuid4().hex}.tmp"), Path(uri)
-    for folder in (temporary.parent, target.parent):
-        folder.mkdir(parents=True, exist_ok=True)
+    # Strings and not paths, which would be most of the time for an export's million small files.
+    temporary, parent = os.path.join(scratch, f"{uuid.uuid4().hex}.tmp"), os.path.dirname(uri)
+    for folder in (scratch, parent):
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
     try:
-        with temporary.open("wb") as file:
+        with open(temporary, "wb") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        os.replace(temporary, uri)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
     # So that renames reach the disk in order, even if the power fails.
     if durable and os.name == "posix":
-        descriptor = os.open(target.parent, os.O_RDONLY)
+        descriptor = os.open(parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -32,14 +32,11 @@ class Sighting:
     @cached_property
     def sure(self) -> np.ndarray:
         """A mask of the reliable joints, which always has some."""
-        confidence = self.keypoints[:, 2]
-        present = np.sort(confidence[confidence > 0])
-        return confidence >= (present[-3:].min(initial=SURE) if len(present) else 0)
+        return sure_joints(self.keypoints)
 
     @cached_property
     def hull(self) -> np.ndarray:
-        points = self.keypoints[self.sure, :2]
-        return np.concatenate([points.min(0), points.max(0)])
+        return hulls(self.keypoints, self.sure)
 
     @property
     def box_from_pose(self) -> np.ndarray:
@@ -50,6 +47,23 @@ class Sighting:
         if not others:
             return np.zeros(0, bool)
         return nms.same_person(self.keypoints[None], self.box[None], *stacked(others))[0]
+
+
+def sure_joints(keypoints: np.ndarray) -> np.ndarray:
+    """Of (..., joints, 3): those that are sure, or the best three if fewer are."""
+    confidence = keypoints[..., 2]
+    best = np.sort(confidence)[..., -3:]
+    least = np.where(best > 0, best, SURE).min(-1, keepdims=True, initial=SURE)
+    return confidence >= least * (best[..., -1:] > 0)
+
+
+def hulls(keypoints: np.ndarray, sure: np.ndarray) -> np.ndarray:
+    points, sure = keypoints[..., :2], sure[..., None]
+    low, high = (
+        points.min(-2, where=sure, initial=np.inf),
+        points.max(-2, where=sure, initial=-np.inf),
+    )
+    return np.concatenate([low, high], -1)
 
 
 def stacked(sightings: Sequence[Sighting]) -> tuple[np.ndarray, np.ndarray]:
