@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -163,5 +164,11 @@ def _unpacked(downloaded: Path, file: Download) -> Path:
 
 
 def _sha256(path: Path) -> str:
+    found = path.stat()
+    return _sha256_at(path, found.st_ino, found.st_size, found.st_ctime_ns)
+
+
+@cache  # a run asks for its weights several times
+def _sha256_at(path: Path, *_version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

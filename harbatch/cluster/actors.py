@@ -44,7 +44,8 @@ class Actor:
 
     def run(self, task: Any) -> Iterator[Any]:
         try:
-            yield from self._worker(task)
+            for event in self._worker(task):  # noqa: UP028  (Ray sends values, which lists refuse)
+                yield event
         except Exception as error:
             yield Lost(describe(error))
 

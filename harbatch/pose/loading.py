@@ -77,7 +77,7 @@ def load(
 def load_on(
     runtime: OnCpu | OnTorch, pack: Pack, detect_size_px: int | None = None, threads: int = 1
 ) -> PoseModels:
-    pack.fetch()
+    pack.fetch()  # which says how to get what is missing
     size_px = detect_size_px or pack.detect_size_px
     if pack.detector is None:
         both = _bottom_up(pack.estimator, size_px, threads)
