@@ -72,7 +72,7 @@ def run(
             ),
             run_config=ray.train.RunConfig(
                 storage_path=scratch,
-                failure_config=ray.train.FailureConfig(
+                failure_config=ray.train.FailureConfig(  # type: ignore[call-arg]
                     max_failures=MAX_RESTARTS, controller_failure_limit=MAX_FAILED_STARTS
                 ),
             ),

@@ -76,7 +76,7 @@ class _Target:
             while batch := list(itertools.islice(remaining, 64)):
                 for name, _ in batch:
                     self._take(name)
-                list(each(lambda item: self._folder.write_bytes(*item, durable=False), batch))
+                list(each(lambda item: self._folder.write_bytes(item[0], item[1], False), batch))
 
 
 def export(settings: ExportSettings) -> Exported:

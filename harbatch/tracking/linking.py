@@ -50,7 +50,7 @@ def link(poses: Mapping[int, Sequence[np.ndarray]], fps: float, width: int, heig
             track_ids.append(track.id)
     scores, never = joints[:, :17, 2].mean(1), np.zeros(len(frames), bool)
     people = People(frames, frames / fps, np.array(track_ids), found, scores, keypoints, never)
-    return people[np.lexsort((track_ids, frames))]
+    return people[np.lexsort((people.track_id, frames))]
 
 
 def _is_alone_and_near(in_view: list[np.ndarray | None], sightings: list[Sighting]) -> bool:
