@@ -108,7 +108,7 @@ class TestOneCluster:
         refused = cli("jobs", "list", "--address", DASHBOARD, env=wrong)
         assert refused.returncode == 2
         assert "needs its token" in refused.stderr
-        remote = quick | {"workers": None}
+        remote = quick | {"workers": None, "address": ADDRESS}
         with session.connected(ADDRESS, 0):
             with pytest.raises(UsageError, match=r"cannot see the local path .*hidden/out"):
                 harbatch.extract(archive, cluster.hidden / "out", **remote)
