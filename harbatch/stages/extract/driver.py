@@ -87,7 +87,7 @@ def extract(settings: ExtractSettings) -> VideoSummary:
             )
             if schedule.has_work:
                 resolved = settings.model_copy(update={"out": run.folder.uri})
-                _work(resolved, schedule, committer, meter, only)
+                _work(resolved, schedule, committer, meter, pack, only)
             committer.finish()
         summary = summarise(run.folder.uri, ledger.videos, meter.advance.frames, run.seconds)
         run.record |= {"progress": meter.figures(1), "counts": summary.counts}
@@ -115,9 +115,9 @@ def _work(
     schedule: Schedule,
     committer: Committer,
     meter: Meter,
+    pack: Pack,
     only: Source | None,
 ) -> None:
-    pack = open_pack(settings.models)
     make = partial(_make_worker, settings, pack, RANGE_FRAMES)
     needs = Needs(schedule.sample(_PATHS_CHECKED), [settings.out], pack.files)
     is_small = only is not None and settings.decoder == "pyav" and _is_brief(only)
