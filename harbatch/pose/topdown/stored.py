@@ -66,7 +66,7 @@ def estimator(part: Part) -> TopDown:
 
 
 def to_onnx(network: nn.Module, size: tuple[int, int]) -> bytes:
-    """For OpenVINO, which runs it in about half the time that torch takes on a CPU."""
+    """For OpenVINO, which runs every network on a CPU."""
     sides = {1: "height", 2: "width"} if isinstance(network, Darknet) else {}
     with warnings.catch_warnings(action="ignore"):  # about the exporter that needs no onnxscript
         torch.onnx.export(
